@@ -1,0 +1,1 @@
+"""Files to rows: reading, columns, labels, splitting, mining and collating."""

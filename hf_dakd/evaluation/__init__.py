@@ -1,0 +1,1 @@
+"""Metrics, calibration, significance, plots and the model card."""

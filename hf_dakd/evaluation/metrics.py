@@ -1,0 +1,35 @@
+"""Metrics for any task, and the packaged `evaluate` modules."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..data.labels import LabelSpace
+from ..inference.scores import to_scores
+from .calibration import calibrate
+from .measures import classification_measures, regression_measures
+
+
+def load_metric(name: str) -> Any:
+    """The `evaluate` module for `classification`, `regression` or `ranking`. It needs no network."""
+    import evaluate
+
+    return evaluate.load(str(Path(__file__).parent / "modules" / f"dakd_{name}.py"), keep_in_memory=True)
+
+
+def measure(scores: np.ndarray, truth: np.ndarray, labels: LabelSpace, threshold: float = 0.5) -> dict[str, float]:
+    """Measure what `Matcher.predict` returns, on the rows that have a label."""
+    known = ~np.isnan(truth)
+    if labels.regression:
+        return regression_measures(scores[known], truth[known])
+    return classification_measures(scores[known], truth[known], threshold)
+
+
+def quick_metrics(logits: np.ndarray, truth: np.ndarray, labels: LabelSpace) -> dict[str, float]:
+    """Measure raw logits as they will be once calibrated. `quality` is the figure that chooses among models."""
+    known = ~np.isnan(truth)
+    logits, truth = logits[known, None].astype(np.float64), truth[known].astype(np.float64)
+    metrics = measure(to_scores(calibrate(logits, truth, labels)(logits), labels), truth, labels)
+    headline = [metrics[name] for name in ("accuracy", "auc", "pearson") if name in metrics]
+    return metrics | {"quality": float(np.nanmean(headline))}

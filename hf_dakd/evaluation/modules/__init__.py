@@ -1,0 +1,1 @@
+"""`evaluate` modules, loaded by `hf_dakd.evaluation.metrics.load_metric`."""

@@ -1,0 +1,1 @@
+"""ONNX export, and the serving classes that run without torch."""

@@ -1,0 +1,131 @@
+"""Score and rank texts with a student, on ONNX Runtime."""
+
+import logging
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, TypedDict
+
+import numpy as np
+
+from ..data.labels import POSITIVE, key
+from ..errors import DAKDError
+from ..hub import local_folder
+from .folder import current_export, read_config
+from .runtime import DISTINCT_WITHIN, Corpus, Runtime
+from .scores import sigmoid, to_scores
+
+logger = logging.getLogger(__name__)
+
+
+class Ranked(TypedDict):
+    corpus_id: int
+    score: float
+
+
+class Matcher:
+    """A student, ready to serve. It imports neither torch nor transformers, and is safe to share among threads."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self.runtime = runtime
+        self.labels = runtime.labels
+        self.threshold: float = runtime.config["threshold"]
+        self.pairs: bool = runtime.config["pairs"]
+        positives = [place for place, name in enumerate(self.labels.names) if key(name) in POSITIVE]
+        self._ranked_class = positives[0] if positives else None
+
+    @classmethod
+    def from_pretrained(
+        cls, model: str | Path, threads: int = 1, revision: str | None = None, token: str | None = None
+    ) -> "Matcher":
+        """Load from a folder or a Hub id."""
+        folder = local_folder(model, revision=revision, token=token)
+        read_config(folder)
+        return cls(Runtime(folder, *current_export(folder), threads))
+
+    def predict(self, inputs: Iterable[Any], raw_scores: bool = False) -> np.ndarray:
+        """Calibrated probabilities for pairs or single texts: (n,) if binary or regression, else (n, classes)."""
+        items = as_list(inputs)
+        if self.pairs and not all(not isinstance(item, str | dict) and _length(item) == 2 for item in items):
+            raise DAKDError("this model scores pairs: pass [(text_a, text_b), ...]")
+        if not self.pairs and not all(isinstance(item, str) for item in items):
+            raise DAKDError("this model scores single texts: pass [text, ...]")
+        logits = self.runtime.logits((list(zip(*items, strict=True)) or [[]]) if self.pairs else [items])
+        if raw_scores:
+            return logits if logits.shape[1] > 1 else logits[:, 0]
+        return to_scores(logits, self.labels)
+
+    def count_cut(self, texts: Sequence[str]) -> int:
+        """How many of `texts` are longer than the model reads."""
+        return self.runtime.tokenizer.count_cut(texts)
+
+    def report_cut(self, texts: Sequence[str], what: str) -> None:
+        warn_cut(self.count_cut(texts), what)
+
+    def index(self, texts: Iterable[str]) -> Corpus:
+        """Encode texts once, for many calls of `rank`."""
+        texts = as_list(texts)
+        return self.runtime.encode(texts or [""])[: len(texts)]
+
+    def rank(
+        self,
+        query: str,
+        texts: Iterable[str] | Corpus,
+        top_k: int | None = None,
+        candidates: Sequence[int] | None = None,
+        raw_scores: bool = False,
+    ) -> list[Ranked]:
+        """Score `(query, text)` for each text, or for those at the positions `candidates`. Best first."""
+        if not self.pairs:
+            raise DAKDError("this model scores single texts, so it cannot rank")
+        if top_k is not None and top_k < 0:
+            raise DAKDError("top_k must not be negative")
+        stored = texts if isinstance(texts, Corpus) else as_list(texts)
+        if not (len(stored) if candidates is None else len(candidates)):
+            return []
+        places = None if candidates is None else np.asarray(candidates)
+        if places is not None and (places.dtype.kind not in "iu" or places.min() < 0 or places.max() >= len(stored)):
+            raise DAKDError(f"candidates must be positions from 0 to {len(stored) - 1}")
+        if isinstance(stored, Corpus):
+            if stored.weights != self.runtime.weights:
+                raise DAKDError("another model indexed these texts; index them again")
+            logits = self.runtime.score(self.runtime.encode([query]), stored if places is None else stored[places])
+        else:
+            logits = self._against(query, stored if places is None else [stored[place] for place in places])
+        margins = self._margins(logits)
+        # Probabilities can saturate and tie, so the order comes from the logits.
+        order = (-margins).argsort(kind="stable")[:top_k]
+        scores = margins[order] if raw_scores or self.labels.regression else sigmoid(margins[order])
+        ids = order if places is None else places[order]
+        return [
+            {"corpus_id": place, "score": score} for place, score in zip(ids.tolist(), scores.tolist(), strict=True)
+        ]
+
+    def _against(self, query: str, texts: list[str]) -> np.ndarray:
+        parts = []
+        for at in range(0, len(texts), DISTINCT_WITHIN):
+            encoded = self.runtime.encode([query, *texts[at : at + DISTINCT_WITHIN]])
+            parts.append(self.runtime.score(encoded[:1], encoded[1:]))
+        return np.concatenate(parts)
+
+    def _margins(self, logits: np.ndarray) -> np.ndarray:
+        """The log-odds of a match. With several classes, that is the one named like a match, such as entailment."""
+        if logits.shape[1] == 1:
+            return logits[:, 0]
+        if self._ranked_class is None:
+            raise DAKDError(f"none of the classes {', '.join(self.labels.names)} means a match; use predict")
+        return logits[:, self._ranked_class] - np.logaddexp.reduce(np.delete(logits, self._ranked_class, 1), 1)
+
+
+def warn_cut(count: int, what: str) -> None:
+    if count:
+        logger.warning(f"{count:,} {what} are longer than the model reads, so their ends are ignored")
+
+
+def as_list(items: Iterable[Any]) -> list[Any]:
+    if isinstance(items, str):
+        raise DAKDError("expected a list, not one string")
+    return items if isinstance(items, list) else list(items)
+
+
+def _length(item: Any) -> int:
+    return len(item) if hasattr(item, "__len__") else 0

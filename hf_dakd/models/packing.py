@@ -1,0 +1,69 @@
+"""Texts laid end to end, so that no layer spends work on padding."""
+
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+
+class Packing:
+    """Where each text's tokens lie among the rows of a (tokens, features) tensor."""
+
+    def __init__(self, lengths: Tensor, starts: Tensor | None = None) -> None:
+        self.lengths = lengths
+        self.starts = lengths.cumsum(0) - lengths if starts is None else starts
+        self.steps = torch.arange(lengths.max(), device=lengths.device)
+        self.mask = self.steps < lengths[:, None]
+
+    def select(self, texts: Tensor | slice) -> "Packing":
+        return Packing(self.lengths[texts], self.starts[texts])
+
+    @cached_property
+    def rows(self) -> Tensor:
+        return self.starts[:, None] + torch.minimum(self.steps, self.lengths[:, None] - 1)
+
+    @cached_property
+    def slots(self) -> Tensor:
+        return self.mask.flatten().nonzero()[:, 0]
+
+    @cached_property
+    def positions(self) -> Tensor:
+        return self.slots % self.mask.shape[1]
+
+    def pad(self, tokens: Tensor) -> Tensor:
+        """(texts, longest, features). Short texts repeat their last token, so a maximum needs no mask."""
+        return take(tokens, self.rows)
+
+    def unpad(self, padded: Tensor) -> Tensor:
+        return padded.flatten(0, 1).index_select(0, self.slots)
+
+    def mean(self, tokens: Tensor) -> Tensor:
+        return masked_mean(self.pad(tokens), self.mask)
+
+    def windows(self, size: int) -> Tensor:
+        """(tokens, size): the rows around each token, counted from 1, and 0 beyond its own text."""
+        offsets = torch.arange(size, device=self.lengths.device) - size // 2
+        places = self.positions[:, None] + offsets
+        texts = torch.div(self.slots, self.mask.shape[1], rounding_mode="trunc")
+        inside = (places >= 0) & (places < self.lengths[texts][:, None])
+        return (self.starts[texts][:, None] + places + 1) * inside
+
+
+def take(table: Tensor, rows: Tensor) -> Tensor:
+    """`table[rows]`, with a much faster backward pass on a CPU."""
+    if not table.requires_grad:
+        return table[rows]
+    return table.index_select(0, rows.flatten()).unflatten(0, rows.shape)
+
+
+def gather_windows(tokens: Tensor, windows: Tensor) -> Tensor:
+    return take(torch.cat([tokens.new_zeros(1, tokens.shape[1]), tokens]), windows).flatten(1)
+
+
+def masked_mean(padded: Tensor, mask: Tensor) -> Tensor:
+    weights = mask.to(padded.dtype)[:, None]
+    return (weights @ padded)[:, 0] / weights.sum(-1)
+
+
+def masked_softmax(scores: Tensor, mask: Tensor) -> Tensor:
+    return scores.masked_fill(~mask, -1e4).softmax(-1)

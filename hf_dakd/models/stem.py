@@ -1,0 +1,58 @@
+"""The pretrained part that all branches read: an embedding table and, optionally, BERT layers."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from .configuration_dakd import DAKDConfig
+from .packing import Packing
+
+BERT_EPSILON = 1e-12
+
+
+class BertLayer(nn.Module):
+    """A BERT layer on packed tokens: only the attention itself sees padding."""
+
+    def __init__(self, config: DAKDConfig) -> None:
+        super().__init__()
+        size, self.heads = config.embedding_size, config.encoder_heads
+        self.head_size = size // self.heads
+        self.query_key_value = nn.Linear(size, 3 * size)
+        self.attention_output = nn.Linear(size, size)
+        self.attention_norm = nn.LayerNorm(size, BERT_EPSILON)
+        self.expand = nn.Linear(size, config.encoder_inner_size)
+        self.contract = nn.Linear(config.encoder_inner_size, size)
+        self.output_norm = nn.LayerNorm(size, BERT_EPSILON)
+
+    def forward(self, tokens: Tensor, texts: Packing, padding: Tensor) -> Tensor:
+        padded = texts.pad(self.query_key_value(tokens))
+        heads = padded.view(padded.shape[0], -1, 3 * self.heads, self.head_size).transpose(1, 2)
+        query, key, value = heads.split(self.heads, 1)
+        # Many tiny products: a CPU runs them faster in float32.
+        with torch.autocast("cpu", enabled=False):
+            attention = (query.float() @ key.float().transpose(2, 3) * self.head_size**-0.5 + padding).softmax(-1)
+            context = (attention @ value.float()).transpose(1, 2).reshape(-1, self.heads * self.head_size)
+        tokens = self.attention_norm(tokens + self.attention_output(context.index_select(0, texts.slots)))
+        return self.output_norm(tokens + self.contract(functional.gelu(self.expand(tokens))))
+
+
+class Stem(nn.Module):
+    def __init__(self, config: DAKDConfig) -> None:
+        super().__init__()
+        self.table = nn.Embedding(config.vocab_size, config.embedding_size)
+        self.layers = nn.ModuleList(BertLayer(config) for _ in range(config.encoder_layers))
+        if config.encoder_layers:
+            self.positions = nn.Embedding(config.text_length + 2, config.embedding_size)
+            self.norm = nn.LayerNorm(config.embedding_size, BERT_EPSILON)
+            self.dropout = nn.Dropout(config.dropout)
+
+    def forward(self, ids: Tensor, texts: Packing) -> Tensor:
+        # The table stays as pretrained, so that words which training never saw keep their place among the others.
+        tokens = self.table(ids).detach()
+        if not self.layers:
+            return tokens
+        tokens = self.dropout(self.norm(tokens + self.positions(texts.positions)))
+        padding = (texts.mask[:, None, None].float() - 1) * 1e4
+        for layer in self.layers:
+            tokens = layer(tokens, texts, padding)
+        return tokens

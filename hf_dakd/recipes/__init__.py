@@ -1,0 +1,1 @@
+"""The jobs that users run. Only this package knows every stage."""

@@ -1,0 +1,38 @@
+"""Measure a saved model on a test file."""
+
+from typing import Any
+
+from ..data.columns import FileOptions
+from ..data.faq_files import load_queries
+from ..data.tables import read_table
+from ..errors import DAKDError
+from ..evaluation.faq_measures import measure_faq
+from ..hub import FAQ_FILE, local_folder
+from ..inference.faq import FAQ
+from ..inference.matcher import warn_cut
+from .scoring import load_scorer
+
+
+def evaluate(model: str, test_file: str, options: FileOptions, faq_file: str | None = None) -> dict[str, Any]:
+    """A file of queries and entry ids measures the model's FAQ; labelled pairs or texts measure its scores."""
+    if faq_file or ((local_folder(model) / FAQ_FILE).exists() and not _is_labelled(test_file, options)):
+        faq = FAQ.from_pretrained(model, faq_file=faq_file, options=options)
+        return measure_faq(faq, *load_queries(test_file, [entry.id for entry in faq.entries], options))
+    from ..data.rows import labelled_only, labels_of, load_labelled, sides
+    from ..evaluation.metrics import measure
+
+    scorer = load_scorer(model)
+    rows = labelled_only(load_labelled(test_file, scorer.labels, options, pairs=scorer.pairs)[0])
+    texts = sides(rows)
+    warn_cut(sum(map(scorer.count_cut, texts)), "texts")
+    metrics = measure(scorer.score(texts), labels_of(rows), scorer.labels, scorer.threshold)
+    # AUC is undefined on one class, and JSON has no NaN.
+    return {name: value for name, value in metrics.items() if value == value} | {"rows": len(rows)}
+
+
+def _is_labelled(file: str, options: FileOptions) -> bool:
+    try:
+        read_table(file, options.texts(singles=False, labelled=True), options.encoding)
+    except DAKDError:
+        return False
+    return True

@@ -1,0 +1,120 @@
+"""Train one model of any kind on a task, with a schedule that suits it."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from datasets import Dataset
+from transformers import AutoModelForSequenceClassification
+
+from ..data.labels import LabelSpace
+from ..data.rows import unlabelled_rows
+from ..errors import explained
+from ..models.configuration_dakd import label_settings
+from ..storage import digest
+from ..teachers.kinds import SavedStudent, Teacher
+from ..teachers.loading import TeacherLoader
+from ..training.students import SHAPES, new_student, parse_student
+from .task import Task
+from .workspace import Workspace
+
+LORA_RANK = 16
+
+
+def is_backbone(name: str) -> bool:
+    return name in SHAPES or (name.startswith("transformer-") and name.partition("-")[2].isdecimal())
+
+
+def schedule(backbone: str, rows: int) -> dict[str, Any]:
+    """Few rows get small batches, and many rows fewer epochs."""
+    shape = SHAPES[backbone]
+    return {
+        "learning_rate": shape.learning_rate,
+        "num_train_epochs": shape.epochs if rows <= shape.many_rows else max(2, shape.epochs // 2),
+        "per_device_train_batch_size": 16 if rows < 2_000 else 32 if rows <= 20_000 else 64 if rows <= 60_000 else 128,
+    }
+
+
+def fit_student(
+    workspace: Workspace,
+    task: Task,
+    student: str,
+    rows: Dataset,
+    method: str,
+    name: str | None = None,
+    changes: dict[str, Any] | None = None,
+    as_student: bool = True,
+    pushes: bool = False,
+    **settings: Any,
+) -> Teacher:
+    """`changes` alter the schedule, and `settings` the config."""
+    base_model = task.defaults.base_model
+    if workspace.options.text_length:
+        settings["text_length"] = workspace.options.text_length
+    return workspace.fit(
+        name or student,
+        partial(new_student, student, rows, task.labels, method, base_model, **settings),
+        rows,
+        task.validation,
+        schedule(parse_student(student)[0], len(rows)) | {"method": method} | (changes or {}),
+        identity=[student, task.labels.names, workspace.loader.folder(base_model)[1], settings],
+        as_student=as_student,
+        pushes=pushes,
+    )
+
+
+def fit_supervised(
+    workspace: Workspace,
+    task: Task,
+    model: str,
+    name: str | None = None,
+    changes: dict[str, Any] | None = None,
+    as_student: bool = True,
+    pushes: bool = False,
+    lora: bool = False,
+) -> Teacher:
+    """Plain training of a backbone, or of a pretrained model as a cross-encoder."""
+    if is_backbone(model):
+        return fit_student(workspace, task, model, task.train, "base", name, changes, as_student, pushes)
+    plan = schedule("transformer", len(task.train)) | {"method": "base", "learning_rate": 5e-4 if lora else 5e-5}
+    return workspace.fit(
+        name or model,
+        partial(_cross_encoder, workspace.loader, model, task.labels, task.pairs, lora),
+        task.train,
+        task.validation,
+        plan | (changes or {}),
+        identity=[model, task.labels.names, workspace.loader.folder(model)[1], lora],
+        as_student=as_student,
+        pushes=pushes,
+    )
+
+
+def _cross_encoder(loader: TeacherLoader, name: str, labels: LabelSpace, pairs: bool, lora: bool) -> tuple[Any, Any]:
+    folder, _ = loader.folder(name)
+    with explained(f"cannot load {name}"):
+        model = AutoModelForSequenceClassification.from_pretrained(
+            folder, ignore_mismatched_sizes=True, num_labels=labels.logit_count, **loader.options
+        )
+        tokenizer = loader.tokenizer(folder, model.config)
+    model.config.update(
+        {"class_names": list(labels.names), "threshold": 0.5, "pairs": pairs} | label_settings(labels.names)
+    )
+    if lora:
+        from peft import LoraConfig, get_peft_model
+
+        # The adapter records this name, which must be the user's and not the download's path.
+        model.name_or_path = model.config.name_or_path = str(folder.resolve()) if folder == Path(name) else name
+        settings = LoraConfig(task_type="SEQ_CLS", r=LORA_RANK, lora_alpha=2 * LORA_RANK, target_modules="all-linear")
+        model = get_peft_model(model, settings)
+    return model, tokenizer
+
+
+def untrained_embedder(workspace: Workspace, base_model: str, labels: LabelSpace) -> Teacher:
+    """The base model as a student: what users would get off the shelf."""
+    length = {"text_length": workspace.options.text_length} if workspace.options.text_length else {}
+    model, tokenizer = new_student(
+        "transformer", unlabelled_rows([""]), labels, "base", base_model, cosine_only=True, **length
+    )
+    fingerprint = digest(workspace.loader.folder(base_model)[1], length, "untrained")
+    compute = workspace.loader.compute
+    return SavedStudent("the base model, untrained", fingerprint, model.to(compute.device).eval(), compute, tokenizer)

@@ -1,0 +1,1 @@
+"""Load any teacher, score the rows once, and weigh what it says."""

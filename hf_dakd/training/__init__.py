@@ -1,0 +1,1 @@
+"""Losses, arguments, the table of methods and the trainer."""
