@@ -77,18 +77,19 @@ class TokenisedRows(torch.utils.data.Dataset):
                 "hinted": self.has_hints[rows].any(1),
             }
         if self.entries is not None:
-            batch |= _listed_entries(self.entries[rows], batch["teacher_logits"], batch["labels"])
+            batch |= _listed_entries(self.entries[rows], batch.get("teacher_logits"), batch["labels"])
         return {name: torch.from_numpy(values) for name, values in batch.items()}
 
 
-def _listed_entries(shortlists: np.ndarray, logits: np.ndarray, labels: np.ndarray) -> dict[str, np.ndarray]:
+def _listed_entries(shortlists: np.ndarray, logits: np.ndarray | None, labels: np.ndarray) -> dict[str, np.ndarray]:
     """Score every row of an FAQ batch against all the rows' shortlists: the others' entries are its negatives."""
     labelled = ~np.isnan(labels)
     entries = np.union1d(shortlists, labels[labelled].astype(np.int64))
-    spread = np.full((*logits.shape[:2], len(entries)), UNLIKELY, np.float32)
-    np.put_along_axis(spread, np.searchsorted(entries, shortlists)[:, None], logits, 2)
-    places = np.where(labelled, np.searchsorted(entries, labels), np.nan).astype(np.float32)
-    return {"entries": entries, "teacher_logits": spread, "labels": places}
+    listed = {"entries": entries, "labels": np.where(labelled, entries.searchsorted(labels), np.nan).astype(np.float32)}
+    if logits is not None:
+        listed["teacher_logits"] = np.full((*logits.shape[:2], len(entries)), UNLIKELY, np.float32)
+        np.put_along_axis(listed["teacher_logits"], entries.searchsorted(shortlists)[:, None], logits, 2)
+    return listed
 
 
 def collate(items: Sequence[tuple[TokenisedRows, int]]) -> dict[str, torch.Tensor]:

@@ -64,6 +64,11 @@ class LabelSpace:
     def logit_count(self) -> int:
         return len(self.names) if len(self.names) > 2 else 1
 
+    @property
+    def output_names(self) -> tuple[str, ...]:
+        """What each logit stands for."""
+        return self.names[1:] if self.binary else self.names or ("value",)
+
     def place(self, label: str) -> int | None:
         return self._places.get(key(label))
 

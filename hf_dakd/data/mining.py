@@ -22,11 +22,11 @@ def nearest(vectors: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     return torch.cat([top.indices for top in found]).numpy(), torch.cat([top.values for top in found]).numpy()
 
 
-def perturb(text: str, other: str, generator: np.random.Generator) -> str:
+def perturb(text: str, other: str, generator: np.random.Generator, splice: bool = True) -> str:
     """A copy of `text` with words dropped, or with words of `other` swapped in, inserted or spliced on."""
     joiner = " " if " " in text or text.isascii() else ""  # Chinese and Japanese have no spaces.
     words, donor = (part.split() if joiner else list(part) for part in (text, other))
-    kind, place, start = generator.integers([4, len(words), len(donor)])
+    kind, place, start = generator.integers([3 + splice, len(words), len(donor)])
     if kind == 0:
         words = [word for word in words if generator.random() > 0.2] or words
     elif kind == 1:

@@ -7,12 +7,12 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from ..data.labels import POSITIVE, key
 from ..errors import DAKDError
 from ..hub import local_folder
 from .folder import current_export, read_config
-from .runtime import DISTINCT_WITHIN, Corpus, Runtime
-from .scores import sigmoid, to_scores
+from .runtime import Corpus, Runtime
+from .scores import match_margins, sigmoid, to_scores
+from .tokenising import pack
 
 logger = logging.getLogger(__name__)
 
@@ -30,8 +30,6 @@ class Matcher:
         self.labels = runtime.labels
         self.threshold: float = runtime.config["threshold"]
         self.pairs: bool = runtime.config["pairs"]
-        positives = [place for place, name in enumerate(self.labels.names) if key(name) in POSITIVE]
-        self._ranked_class = positives[0] if positives else None
 
     @classmethod
     def from_pretrained(
@@ -57,6 +55,14 @@ class Matcher:
     def count_cut(self, texts: Sequence[str]) -> int:
         """How many of `texts` are longer than the model reads."""
         return self.runtime.tokenizer.count_cut(texts)
+
+    def count_tokens(self, texts: Sequence[str]) -> int:
+        return len(pack(self.runtime.tokenizer.framed(texts))["ids"])
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        names = ("backbone", "encoder_layers", "pairs", "class_names", "threshold", "text_length", "format_version")
+        return {name: self.runtime.config[name] for name in names}
 
     def report_cut(self, texts: Sequence[str], what: str) -> None:
         warn_cut(self.count_cut(texts), what)
@@ -90,8 +96,8 @@ class Matcher:
                 raise DAKDError("another model indexed these texts; index them again")
             logits = self.runtime.score(self.runtime.encode([query]), stored if places is None else stored[places])
         else:
-            logits = self._against(query, stored if places is None else [stored[place] for place in places])
-        margins = self._margins(logits)
+            logits = self.runtime.against(query, stored if places is None else [stored[place] for place in places])
+        margins = match_margins(logits, self.labels)
         # Probabilities can saturate and tie, so the order comes from the logits.
         order = (-margins).argsort(kind="stable")[:top_k]
         scores = margins[order] if raw_scores or self.labels.regression else sigmoid(margins[order])
@@ -99,21 +105,6 @@ class Matcher:
         return [
             {"corpus_id": place, "score": score} for place, score in zip(ids.tolist(), scores.tolist(), strict=True)
         ]
-
-    def _against(self, query: str, texts: list[str]) -> np.ndarray:
-        parts = []
-        for at in range(0, len(texts), DISTINCT_WITHIN):
-            encoded = self.runtime.encode([query, *texts[at : at + DISTINCT_WITHIN]])
-            parts.append(self.runtime.score(encoded[:1], encoded[1:]))
-        return np.concatenate(parts)
-
-    def _margins(self, logits: np.ndarray) -> np.ndarray:
-        """The log-odds of a match. With several classes, that is the one named like a match, such as entailment."""
-        if logits.shape[1] == 1:
-            return logits[:, 0]
-        if self._ranked_class is None:
-            raise DAKDError(f"none of the classes {', '.join(self.labels.names)} means a match; use predict")
-        return logits[:, self._ranked_class] - np.logaddexp.reduce(np.delete(logits, self._ranked_class, 1), 1)
 
 
 def warn_cut(count: int, what: str) -> None:

@@ -111,6 +111,14 @@ class Runtime:
             logits[rows] = self.score(*(side if len(side) == 1 else side[rows] for side in sides))
         return logits
 
+    def against(self, query: str, texts: Sequence[str]) -> np.ndarray:
+        """Logits of one query, encoded once, with each raw text."""
+        parts = []
+        for at in range(0, len(texts), DISTINCT_WITHIN):
+            encoded = self.encode([query, *texts[at : at + DISTINCT_WITHIN]])
+            parts.append(self.score(encoded[:1], encoded[1:]))
+        return np.concatenate(parts)
+
     def logits(self, texts: Sequence[Sequence[str]]) -> np.ndarray:
         """Score raw texts, given as one list for each side. A text that recurs nearby is encoded once."""
         parts = [np.empty((0, self.labels.logit_count), np.float32)]

@@ -1,13 +1,36 @@
 """The pretrained part that all branches read: an embedding table and, optionally, BERT layers."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from .configuration_dakd import DAKDConfig
-from .packing import Packing
+from .packing import Packing, take
 
 BERT_EPSILON = 1e-12
+
+
+class Buckets:
+    """Texts in groups of like length, so that attention pads little."""
+
+    def __init__(self, texts: Packing) -> None:
+        groups = [texts]
+        if not torch.jit.is_tracing() and len(texts.lengths) > 8:
+            groups = [texts.select(part) for part in texts.lengths.argsort(stable=True).chunk(4)]
+        self.padding = [(group.mask[:, None, None].float() - 1) * 1e4 for group in groups]
+        self.rows = torch.cat([group.rows.flatten() for group in groups])
+        self.sizes = [group.mask.numel() for group in groups] if len(groups) > 1 else None
+        real = torch.cat([group.mask.flatten() for group in groups]).nonzero()[:, 0]
+        self.slots = real[self.rows[real].argsort()] if self.sizes else real
+
+    def pad(self, tokens: Tensor) -> Sequence[Tensor]:
+        padded = take(tokens, self.rows)
+        return padded.split(self.sizes) if self.sizes else [padded]
+
+    def unpad(self, groups: list[Tensor]) -> Tensor:
+        return take(torch.cat(groups) if self.sizes else groups[0], self.slots)
 
 
 class BertLayer(nn.Module):
@@ -24,16 +47,19 @@ class BertLayer(nn.Module):
         self.contract = nn.Linear(config.encoder_inner_size, size)
         self.output_norm = nn.LayerNorm(size, BERT_EPSILON)
 
-    def forward(self, tokens: Tensor, texts: Packing, padding: Tensor) -> Tensor:
-        padded = texts.pad(self.query_key_value(tokens))
-        heads = padded.view(padded.shape[0], -1, 3 * self.heads, self.head_size).transpose(1, 2)
-        query, key, value = heads.split(self.heads, 1)
+    def forward(self, tokens: Tensor, buckets: Buckets) -> Tensor:
+        padded = buckets.pad(self.query_key_value(tokens))
+        context = buckets.unpad([self._attend(*group) for group in zip(padded, buckets.padding, strict=True)])
+        tokens = self.attention_norm(tokens + self.attention_output(context))
+        return self.output_norm(tokens + self.contract(functional.gelu(self.expand(tokens))))
+
+    def _attend(self, projections: Tensor, padding: Tensor) -> Tensor:
         # Many tiny products: a CPU runs them faster in float32.
         with torch.autocast("cpu", enabled=False):
-            attention = (query.float() @ key.float().transpose(2, 3) * self.head_size**-0.5 + padding).softmax(-1)
-            context = (attention @ value.float()).transpose(1, 2).reshape(-1, self.heads * self.head_size)
-        tokens = self.attention_norm(tokens + self.attention_output(context.index_select(0, texts.slots)))
-        return self.output_norm(tokens + self.contract(functional.gelu(self.expand(tokens))))
+            heads = projections.float().view(padding.shape[0], -1, 3 * self.heads, self.head_size).transpose(1, 2)
+            query, key, value = heads.split(self.heads, 1)
+            attention = (query @ key.transpose(2, 3) * self.head_size**-0.5 + padding).softmax(-1)
+            return (attention @ value).transpose(1, 2).reshape(-1, self.heads * self.head_size)
 
 
 class Stem(nn.Module):
@@ -52,7 +78,7 @@ class Stem(nn.Module):
         if not self.layers:
             return tokens
         tokens = self.dropout(self.norm(tokens + self.positions(texts.positions)))
-        padding = (texts.mask[:, None, None].float() - 1) * 1e4
+        buckets = Buckets(texts)
         for layer in self.layers:
-            tokens = layer(tokens, texts, padding)
+            tokens = layer(tokens, buckets)
         return tokens

@@ -45,7 +45,8 @@ def distill(**flags: Any) -> Report:
         return distill_faq(workspace, options)
     task = load_task(options, workspace.args.seed)
     sources, log = load_sources(options, task), load_log(options, task.pairs)
-    _check_inputs(workspace.args.method, options, sources)
+    check_sources(workspace.args.method, options)
+    _report_unused(workspace.args.method, options)
     with workspace.opened():
         lessons = prepare(workspace, options, task, sources, log)
         if options.student == "auto":
@@ -57,13 +58,16 @@ def distill(**flags: Any) -> Report:
     return report
 
 
-def _check_inputs(name: str, options: DistillOptions, sources: dict[str, Dataset]) -> None:
+def check_sources(method: str, options: DistillOptions) -> None:
+    if method_named(method).sources and not options.source_file:
+        raise DAKDError(f"the method {method} needs --source_file")
+
+
+def _report_unused(name: str, options: DistillOptions) -> None:
     method = method_named(name)
-    if method.sources and not sources:
-        raise DAKDError(f"the method {name} needs --source_file")
     unused = {
         "--teacher": options.teacher and not method.kd,
-        "--source_file": sources and not (method.kd or method.sources),
+        "--source_file": options.source_file and not (method.kd or method.sources),
         "--unlabeled_file": options.unlabeled_file and not (method.kd or method.domain_loss),
     }
     for flag in filter(unused.get, unused):
@@ -88,7 +92,7 @@ def prepare(
         if is_pairs(log) != task.pairs:
             raise DAKDError(f"without teachers, {options.unlabeled_file} must hold pairs")
         rows = concatenate_datasets([rows, log])
-    return Lessons(workspace, task, panel, rows, list(sources.values()) if method.sources else [], len(log or ()))
+    return Lessons(workspace, task, panel, rows, list(sources.values()) if method.sources else [])
 
 
 @dataclass
@@ -100,7 +104,6 @@ class Lessons:
     panel: Panel | None
     rows: Dataset
     sources: list[Dataset]
-    logged: int
 
     def judge(self, model: Teacher, method: str) -> Candidate:
         logits = self.workspace.cache.scores(model, sides(self.task.validation)).logits

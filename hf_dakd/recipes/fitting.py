@@ -35,6 +35,10 @@ def schedule(backbone: str, rows: int) -> dict[str, Any]:
     }
 
 
+def text_length(workspace: Workspace) -> dict[str, Any]:
+    return {"text_length": workspace.options.text_length} if workspace.options.text_length else {}
+
+
 def fit_student(
     workspace: Workspace,
     task: Task,
@@ -45,12 +49,10 @@ def fit_student(
     changes: dict[str, Any] | None = None,
     as_student: bool = True,
     pushes: bool = False,
-    **settings: Any,
 ) -> Teacher:
-    """`changes` alter the schedule, and `settings` the config."""
+    """`changes` alter the schedule."""
     base_model = task.defaults.base_model
-    if workspace.options.text_length:
-        settings["text_length"] = workspace.options.text_length
+    settings = text_length(workspace)
     return workspace.fit(
         name or student,
         partial(new_student, student, rows, task.labels, method, base_model, **settings),
@@ -111,7 +113,7 @@ def _cross_encoder(loader: TeacherLoader, name: str, labels: LabelSpace, pairs: 
 
 def untrained_embedder(workspace: Workspace, base_model: str, labels: LabelSpace) -> Teacher:
     """The base model as a student: what users would get off the shelf."""
-    length = {"text_length": workspace.options.text_length} if workspace.options.text_length else {}
+    length = text_length(workspace)
     model, tokenizer = new_student(
         "transformer", unlabelled_rows([""]), labels, "base", base_model, cosine_only=True, **length
     )

@@ -75,6 +75,8 @@ class DistillOptions(RunOptions):
 @dataclass
 class CompareOptions(DistillOptions):
     test_file: str | None = _flag(None, "The rows that the methods are compared on.")
-    methods: list[str] = _flags("Methods to compare with base, each with any settings: dakd or dakd:hint_weight=0.")
+    methods: list[str] = _flags(
+        "Methods to compare with base, as in dakd or dakd:hint_weight=0. Validation picks among a|b."
+    )
     seeds: list[int] = _flags("Seeds for each method; 1 to 3 by default.")
     student: str = _flag("conv", "The backbone that every method uses.")

@@ -9,6 +9,7 @@ from ..data.labels import NLI, key
 from ..data.mining import mine_pairs, perturbed_copies
 from ..data.rows import is_pairs, sides, unlabelled_rows
 from ..data.splitting import hold_out
+from ..hub import public_name
 from ..teachers.kinds import Teacher
 from ..teachers.panel import Panel
 from .fitting import fit_supervised
@@ -40,8 +41,12 @@ def default_teachers(task: Task) -> list[str]:
 def gather_teachers(
     workspace: Workspace, options: DistillOptions, task: Task, sources: dict[str, Dataset]
 ) -> list[Teacher]:
-    """Load the finished teachers first, so that a bad name costs no training. Then train the others."""
-    teachers = workspace.loader.load_all(options.teacher or ([] if sources else default_teachers(task)))
+    """Load the finished teachers first, so that a bad name costs no training. Then train the others.
+
+    Their training ignores `--seed`, so that runs on the same rows share them.
+    """
+    chosen_by_user = options.teacher or sources or options.target_teacher not in ("auto", "none")
+    teachers = workspace.loader.load_all(options.teacher if chosen_by_user else default_teachers(task))
     for teacher in teachers:
         teacher.score([side[:1] for side in sides(task.validation)], hints=False)
     for name, rows in sources.items():
@@ -49,9 +54,9 @@ def gather_teachers(
         epochs = {"num_train_epochs": options.source_epochs}
         teachers.append(fit_supervised(workspace, source, options.source_model, name, epochs, as_student=False))
     if options.target_teacher != "none":
-        seed = {"seed": workspace.args.seed}
-        name = f"{options.target_teacher} {TARGET_TEACHER}"
-        teachers.append(fit_supervised(workspace, task, options.target_teacher, name, seed, as_student=False))
+        model = "transformer" if options.target_teacher == "auto" else options.target_teacher
+        name = f"{public_name(model)} {TARGET_TEACHER}"
+        teachers.append(fit_supervised(workspace, task, model, name, as_student=False))
     return teachers
 
 
@@ -65,7 +70,9 @@ def extra_rows(workspace: Workspace, options: DistillOptions, task: Task, log: D
         count = min(MINED_PER_ROW * (len(task.train) + len(log or ())), MOST_MINED if cheap else MOST_COSTLY_MINED)
     count *= bool(panel.heard)
     seed = workspace.args.seed
-    if task.pairs:
+    if not count:
+        new = unlabelled_rows(*([] for _ in own))
+    elif task.pairs:
         embed = partial(workspace.cache.embeddings, workspace.loader.embedder(task.defaults.base_model))
         pairs = list(zip(*own, strict=True)) + (list(zip(*logged, strict=True)) if len(logged) == 2 else [])
         known = {*pairs, *zip(*sides(task.validation), strict=True)}

@@ -78,11 +78,11 @@ class Workspace:
         self._runs: list[Path] = []
 
     @contextmanager
-    def opened(self, holds_faq: bool = False) -> Iterator["Workspace"]:
+    def opened(self, holds_faq: bool = False, publishes: bool = True) -> Iterator["Workspace"]:
         """Claim the folders, and settle the Hub repository, before any training."""
         lock = FileLock(self.folder / ".lock", timeout=0) if self.state.is_main_process else nullcontext()
         try:
-            if self.state.is_main_process:
+            if publishes and self.state.is_main_process:
                 require_free(self.output_dir, self.options.overwrite)
             self.folder.mkdir(parents=True, exist_ok=True)
             with lock:

@@ -13,6 +13,7 @@ class Defaults:
     entailment_teachers: tuple[str, ...] = ()
     few_label_teachers: tuple[str, ...] = ()
     faq_teachers: tuple[str, ...] = ()
+    untrained_faq_model: str | None = None
 
 
 ENGLISH = Defaults(
@@ -20,6 +21,7 @@ ENGLISH = Defaults(
     entailment_teachers=("cross-encoder/nli-deberta-v3-xsmall",),
     few_label_teachers=("cross-encoder/stsb-distilroberta-base", "cross-encoder/nli-deberta-v3-xsmall"),
     faq_teachers=("sentence-transformers/all-mpnet-base-v2",),
+    untrained_faq_model="sentence-transformers/all-MiniLM-L12-v2",
 )
 MULTILINGUAL = Defaults(base_model="sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2")
 

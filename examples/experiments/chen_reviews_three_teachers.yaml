@@ -1,0 +1,16 @@
+# Chen et al., section 3.7: a teacher for each of the other review domains.
+train_file: reviews/kitchen/train.jsonl
+validation_file: reviews/kitchen/validation.jsonl
+test_file: reviews/kitchen/test.jsonl
+source_file: [reviews/electronics/train.jsonl, reviews/books/train.jsonl, reviews/dvd/train.jsonl]
+source_model: textcnn
+source_epochs: 6
+student: textcnn
+target_teacher: none
+expertise: published
+mined_rows: 0
+text_length: 128
+seeds: [1, 2, 3, 4, 5]
+methods:
+  - base:learning_rate=5e-4|2e-3
+  - dakd:learning_rate=5e-4|2e-3,hint_weight=0.02,kd_weight=3

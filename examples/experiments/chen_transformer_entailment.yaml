@@ -1,0 +1,16 @@
+# Chen et al., table 6: the transformer teacher for scitail. chen_entailment.yaml has the DAM teacher.
+train_file: scitail/train.jsonl.gz
+validation_file: scitail/validation.jsonl.gz
+test_file: scitail/test.jsonl.gz
+student: dam
+target_teacher: transformer
+expertise: published
+mined_rows: 0
+per_device_train_batch_size: 64
+text_length: 50
+num_train_epochs: 5
+seeds: [1, 2, 3, 4, 5]
+methods:
+  - base:learning_rate=1e-3|2e-3
+  - dakd:kd_weight=1|4
+  - with-mined-pairs=dakd:mined_rows=12000,kd_weight=1|4

@@ -1,0 +1,102 @@
+"""Choose an FAQ's settings: how much BM25 and reranking to use, and when to say that no entry fits."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+
+from ..data.faq_files import Entry
+from ..data.labels import LabelSpace
+from .faq_index import Index, Settings, wordings_of
+from .runtime import Runtime
+from .scores import sigmoid
+
+LEXICAL_WEIGHTS = (0.0, 0.1, 0.3)
+RERANK_WEIGHTS = (0.0, 0.3, 0.6)
+LEAST_QUERIES = 30
+MOST_QUERIES = 1_000
+# The share of answerable queries to give up, so that most unanswerable ones are declined.
+DECLINED_SHARE = 0.09
+# A setting that costs time must gain this much top-1 accuracy.
+LEAST_GAIN = 0.005
+
+
+def hold_out_wordings(entries: Sequence[Entry], seed: int) -> tuple[list[Entry], list[str], list[str]]:
+    """The entries without a few of their wordings, those wordings as queries, and each one's entry id."""
+    generator = np.random.default_rng(seed)
+    kept, queries, ids = list(entries), [], []
+    for place in generator.permutation(len(entries)):
+        entry = entries[place]
+        if len(entry.questions) >= 3 and len(queries) < MOST_QUERIES:
+            count = min(max(1, len(entry.questions) // 8), 20)
+            held = set(generator.permutation(len(entry.questions))[:count].tolist())
+            queries += [entry.questions[wording] for wording in sorted(held)]
+            ids += [entry.id] * len(held)
+            kept[place] = replace(entry, questions=tuple(q for at, q in enumerate(entry.questions) if at not in held))
+    return (kept, queries, ids) if len(queries) >= LEAST_QUERIES else (list(entries), [], [])
+
+
+def tune(runtime: Runtime, entries: Sequence[Entry], queries: Sequence[str], ids: Sequence[str | None]) -> Settings:
+    """`queries` must not be among the wordings. Those whose id is None are ones that no entry fits."""
+    index = Index(runtime, entries, runtime.embed(wordings_of(entries)))
+    places = {entry.id: place for place, entry in enumerate(entries)}
+    answerable = [(query, places[id]) for query, id in zip(queries, ids, strict=True) if id is not None]
+    if len(answerable) < LEAST_QUERIES or len(entries) < 2:
+        return _without_queries(index)
+    answerable = answerable[:: -(-len(answerable) // MOST_QUERIES)]
+    questions, right = [query for query, _ in answerable], np.array([place for _, place in answerable])
+    vectors = runtime.embed(questions)
+    best, settings = -1.0, Settings()
+    for rerank, lexical in product(RERANK_WEIGHTS, LEXICAL_WEIGHTS):
+        trial = Settings(lexical, rerank)
+        trial_found, trial_fits = _top_two(index, questions, vectors, trial)
+        if (accuracy := (trial_found[:, 0] == right).mean()) >= best + max(LEAST_GAIN, 2 / len(right)):
+            best, settings, found, fits = accuracy, trial, trial_found, trial_fits
+    cut = max(np.quantile(fits[:, 0], DECLINED_SHARE), _off_topic_fit(index, settings, 0.8))
+    if len(strays := [query for query, id in zip(queries, ids, strict=True) if id is None]) >= LEAST_QUERIES:
+        strays = strays[:MOST_QUERIES]
+        cut = _balanced_cut(fits[:, 0], _top_two(index, strays, runtime.embed(strays), settings)[1][:, 0])
+    return _calibrated(settings, fits.ravel(), (found == right[:, None]).ravel(), cut)
+
+
+def _top_two(
+    index: Index, questions: Sequence[str], vectors: np.ndarray, settings: Settings
+) -> tuple[np.ndarray, np.ndarray]:
+    results = [index.search(question, vector, 2, settings) for question, vector in zip(questions, vectors, strict=True)]
+    return np.array([places for places, _ in results]), np.array([fits for _, fits in results])
+
+
+def _off_topic_fit(index: Index, settings: Settings, quantile: float) -> float:
+    """How well small talk and trivia fit. A quantile, since an FAQ may cover a few of them."""
+    questions = Path(__file__).with_name("off_topic.txt").read_text(encoding="utf-8").splitlines()
+    return float(np.quantile(_top_two(index, questions, index.runtime.embed(questions), settings)[1][:, 0], quantile))
+
+
+def _balanced_cut(answerable: np.ndarray, strays: np.ndarray) -> float:
+    """The cut that makes the worse of the two error rates smallest."""
+    cuts = np.sort(np.concatenate([answerable, strays]))
+    worse = np.maximum((answerable < cuts[:, None]).mean(1), (strays >= cuts[:, None]).mean(1))
+    return float(np.median(cuts[worse == worse.min()]))
+
+
+def _without_queries(index: Index) -> Settings:
+    """With nothing to measure on, a fit must beat small talk, and how well one entry's wording fits a different entry."""
+    settings = Settings(lexical_weight=0.1 if index.runtime.config["cosine_only"] else 0.3)
+    cut = _off_topic_fit(index, settings, 0.95)
+    if len(index.entries) > 1:
+        rows = index.starts[:: -(-len(index.starts) // MOST_QUERIES)]
+        _, fits = _top_two(index, [index.wordings[row] for row in rows], index.vectors[rows], settings)
+        # Entries that are near copies of each other say nothing about questions that fit none.
+        cut = max(cut, min(float(np.quantile(fits[:, 1], 0.25)), (cut + 1) / 2.5))
+    return replace(settings, offset=-settings.slope * cut)
+
+
+def _calibrated(settings: Settings, fits: np.ndarray, right: np.ndarray, cut: float) -> Settings:
+    from ..evaluation.calibration import calibrate
+
+    fitted = calibrate(fits[:, None, None], right.astype(float), LabelSpace(("wrong", "right")))
+    slope = max(float(fitted.scales[0]), 1.0)
+    offset = float(fitted.bias[0] + (fitted.scales[0] - slope) * fits.mean())
+    return replace(settings, slope=slope, offset=offset, threshold=float(sigmoid(np.array(slope * cut + offset))))

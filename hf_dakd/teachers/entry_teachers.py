@@ -1,0 +1,97 @@
+"""Embedders as teachers of an FAQ: for each text, a shortlist of entries and how likely each is."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from scipy import sparse
+from scipy.special import softmax
+
+from ..data.faq_files import Entry
+from ..data.labels import LabelSpace
+from ..data.mining import nearest
+from ..inference.faq_index import entry_keys
+from ..inference.runtime import unit
+from .expertise import pool
+
+SHORTLIST = 16
+DEFAULT_SCALE = 25.0
+NEIGHBOURS = 10
+# How much of a logged question's label comes from its neighbours.
+SMOOTHING = 0.5
+
+
+def owners_of(entries: Sequence[Entry]) -> np.ndarray:
+    """Each wording's entry."""
+    return np.repeat(np.arange(len(entries)), [len(entry.questions) for entry in entries])
+
+
+def adapt(vectors: np.ndarray, entries: Sequence[Entry]) -> np.ndarray:
+    """Shrink the directions in which wordings of one entry differ. The first rows of `vectors` are the wordings'."""
+    owners = owners_of(entries)
+    if len(owners) < 2 * len(entries):
+        return vectors
+    wordings = vectors[: len(owners)]
+    means = np.add.reduceat(wordings, np.flatnonzero(np.diff(owners, prepend=-1))) / np.bincount(owners)[:, None]
+    variances, directions = np.linalg.eigh(np.cov((wordings - means[owners]).T))
+    return unit(vectors @ (directions / np.sqrt(variances + 2 * variances.mean() + 1e-12)).astype(np.float32))
+
+
+def shortlists(vectors: np.ndarray, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's best entries and their dot products, best first."""
+    table, count = torch.from_numpy(keys), min(SHORTLIST, len(keys))
+    tops = [(block @ table.T).topk(count) for block in torch.from_numpy(vectors).split(1024)]
+    return torch.cat([top.indices for top in tops]).numpy(), torch.cat([top.values for top in tops]).numpy()
+
+
+def weigh(
+    queries: Sequence[np.ndarray], keys: Sequence[np.ndarray], right: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The scale of each teacher's cosines and its expertise, from held-out queries; equal if there are none."""
+    teachers = len(keys)
+    if not len(right):
+        return np.full(teachers, DEFAULT_SCALE / teachers), np.full(teachers, 1 / teachers)
+    listed, _ = shortlists(np.concatenate(queries, 1), np.concatenate(keys, 1))
+    # The right entry takes each place in the list in turn, so that a place says nothing.
+    places = np.arange(len(right)) % listed.shape[1]
+    listed = np.array(
+        [
+            np.insert(row[row != entry][: len(row) - 1], at, entry)
+            for row, entry, at in zip(listed, right, places, strict=True)
+        ]
+    )
+    cosines = np.stack(
+        [np.einsum("nd,nld->nl", query, key[listed]) for query, key in zip(queries, keys, strict=True)], 1
+    )
+    labels = LabelSpace(tuple(map(str, range(listed.shape[1]))))
+    heard, verdict = pool(cosines[..., 1:] - cosines[..., :1] if labels.binary else cosines, places, labels)
+    scales, expertise = np.zeros(teachers), np.zeros(teachers)
+    if verdict:
+        scales[heard], expertise[heard] = verdict.scales, verdict.shares
+    return scales, expertise
+
+
+def label_texts(
+    spaces: Sequence[np.ndarray], scales: np.ndarray, entries: Sequence[Entry]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Shortlists and logits for the wordings and then the logged questions, whose vectors each of `spaces` holds."""
+    owners = owners_of(entries)
+    roots = np.sqrt(scales).tolist()
+    vectors = np.concatenate([root * space for root, space in zip(roots, spaces, strict=True)], 1)
+    keys = [root * entry_keys(space[: len(owners)], entries) for root, space in zip(roots, spaces, strict=True)]
+    listed, logits = shortlists(vectors, np.concatenate(keys, 1))
+    beliefs = _sparse(listed, softmax(logits, 1), len(entries))
+    known = _sparse(owners[:, None], np.ones((len(owners), 1)), len(entries))
+    beliefs = sparse.vstack([known, beliefs[len(owners) :]]).tocsr()
+    # Questions come in clusters, so a logged question's neighbours correct the teachers where they are unsure.
+    neighbours, _ = nearest(unit(vectors), NEIGHBOURS)
+    averaging = _sparse(neighbours, np.full(neighbours.shape, 1 / neighbours.shape[1]), len(vectors))
+    smoothed = (1 - SMOOTHING) * beliefs + SMOOTHING * (averaging @ beliefs)
+    chances = smoothed[np.arange(len(listed))[:, None], listed].toarray()
+    logged = np.arange(len(listed))[:, None] >= len(owners)
+    return listed, np.where(logged, np.log(chances + 1e-9) * 2, logits).astype(np.float32)
+
+
+def _sparse(columns: np.ndarray, values: np.ndarray, width: int) -> sparse.csr_array:
+    rows, count = columns.shape
+    return sparse.csr_array((values.ravel(), columns.ravel(), np.arange(rows + 1) * count), (rows, width))
