@@ -5,13 +5,14 @@ test_file: cikm_en/test.jsonl.gz
 source_file: qqp/train.jsonl.gz
 source_model: dam
 source_epochs: 3
+max_source_rows: 30000
 student: dam
 target_teacher: none
 expertise: published
 mined_rows: 0
 per_device_train_batch_size: 64
 text_length: 40
-num_train_epochs: 5
+num_train_epochs: 3
 seeds: [1, 2, 3, 4, 5]
 methods:
   - base:learning_rate=1e-3|2e-3

@@ -8,9 +8,9 @@ expertise: published
 mined_rows: 0
 per_device_train_batch_size: 64
 text_length: 50
-num_train_epochs: 5
+num_train_epochs: 3
 seeds: [1, 2, 3, 4, 5]
 methods:
   - base:learning_rate=1e-3|2e-3
   - dakd:kd_weight=1|4
-  - with-mined-pairs=dakd:mined_rows=12000,kd_weight=1|4
+  - with-mined-pairs=dakd:mined_rows=12000,kd_weight=4

@@ -3,8 +3,9 @@ train_file: askubuntu/train.jsonl.gz
 validation_file: askubuntu/validation.jsonl.gz
 test_file: askubuntu/test.jsonl.gz
 source_file: qqp/train.jsonl.gz
-max_source_rows: 20000
+max_source_rows: 15000
 source_model: bimpm
+source_epochs: 2
 student: bimpm
 target_teacher: none
 expertise: published

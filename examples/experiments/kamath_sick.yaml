@@ -3,15 +3,16 @@ train_file: sick/train.jsonl.gz
 validation_file: sick/validation.jsonl.gz
 test_file: sick/test.jsonl.gz
 source_file: snli/train.jsonl.gz
-max_source_rows: 20000
+max_source_rows: 15000
 source_model: bimpm
+source_epochs: 2
 student: bimpm
 target_teacher: none
 expertise: published
 mined_rows: 0
 per_device_train_batch_size: 64
 text_length: 30
-num_train_epochs: 4
+num_train_epochs: 3
 seeds: [1, 2, 3]
 methods:
   - base:learning_rate=2e-3|4e-3

@@ -55,6 +55,7 @@ class Runtime:
         # Rounding to int8 would blow up the tiny differences that batch mates cause.
         self._batch = 1 if manifest["int8_layers"] else BATCH
         self._outputs = [output.name for output in self._encoder.get_outputs()]
+        self._reads_lengths = len(self._encoder.get_inputs()) == 2  # DAM encodes each token alone.
         self._embeds = "embeddings" in self._outputs
         self._branches = len(self._outputs) - self._embeds
         inputs = [(item.name, *item.name.split("_", 1)) for item in self._scorer.get_inputs()]
@@ -63,7 +64,8 @@ class Runtime:
 
     def _encode_batch(self, framed: Sequence[bytes]) -> list[np.ndarray]:
         packed = pack(framed)
-        return [*self._encoder.run(self._outputs, packed), packed["lengths"]]
+        lengths = packed["lengths"] if self._reads_lengths else packed.pop("lengths")
+        return [*self._encoder.run(self._outputs, packed), lengths]
 
     def encode(self, texts: Sequence[str]) -> Corpus:
         framed, order = self.tokenizer.framed(texts), None

@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from .backbone import Backbone, Side
 from .configuration_dakd import DAKDConfig
-from .packing import Packing, gather_windows, masked_softmax
+from .packing import Packing, full_precision, gather_windows, masked_softmax
 
 KERNELS = 8
 
@@ -27,9 +27,11 @@ class CoverageBackbone(Backbone):
         self.match_size = 2 * config.width + KERNELS
 
     def match(self, a: Side, b: Side, domain: int) -> tuple[Tensor, Tensor]:
-        # `encode` ends in a plain layer norm, so a dot product over the width is a cosine.
-        products = b.states @ a.states.transpose(1, 2)
-        return self._summarise(a, products.amax(1, keepdim=True)), self._summarise(b, products.amax(2)[:, None])
+        a, b = (Side(side.states.float(), side.mask) for side in (a, b))
+        with full_precision():
+            # `encode` ends in a plain layer norm, so a dot product over the width is a cosine.
+            products = b.states @ a.states.transpose(1, 2)
+            return self._summarise(a, products.amax(1, keepdim=True)), self._summarise(b, products.amax(2)[:, None])
 
     def _summarise(self, side: Side, best: Tensor) -> Tensor:
         importance = masked_softmax(self.importance(side.states).transpose(1, 2), side.mask[:, None])

@@ -17,7 +17,7 @@ class Head(nn.Module):
         inputs, hidden = {"single": (1, 128), "comparison": (4, 128), "concatenation": (2, 200)}.get(kind, (0, 0))
         self.dropout = nn.Dropout(dropout)
         if kind == "bilinear":
-            self.form = nn.Parameter(torch.randn(size, logit_count * size) / size)
+            self.form = nn.Parameter(torch.randn(size, logit_count * size) / 10)
             self.output = nn.Linear(logit_count, logit_count)
             self.output.weight = nn.Parameter(torch.eye(logit_count))
         else:
@@ -27,7 +27,8 @@ class Head(nn.Module):
     def forward(self, *vectors: Tensor) -> Tensor:
         vectors = tuple(map(self.dropout, vectors))
         if self.kind == "bilinear":
-            u, v = vectors
+            # Without the scaling, one step of Adam on so many weights moves a logit by tens.
+            u, v = (vector * (vector.shape[1] / 4) ** -0.5 for vector in vectors)
             return self.output(((u @ self.form).view(-1, self.output.in_features, v.shape[1]) * v[:, None]).sum(-1))
         joined = compare(*vectors) if self.kind == "comparison" else torch.cat(vectors, -1)
         return self.output(self.hidden(joined).relu())

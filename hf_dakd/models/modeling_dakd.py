@@ -15,7 +15,7 @@ from .backbone import Backbone, Side
 from .configuration_dakd import DAKDConfig, DAMConfig
 from .fast_backbones import ConvBackbone, TransformerBackbone
 from .heads import Head, compare
-from .packing import Packing
+from .packing import Packing, with_filler
 from .paper_backbones import BiMPMBackbone, DAMBackbone, TextCNNBackbone
 from .stem import Stem
 
@@ -105,6 +105,11 @@ class DAKDForSequenceClassification(PreTrainedModel):
 
     def encode(self, ids: Tensor, lengths: Tensor, domain: int = 0) -> Encoded:
         """Encode texts whose token ids lie end to end. No text's result depends on another's."""
+        if not torch.is_autocast_enabled("cpu"):
+            return self._encode(ids, lengths, domain)
+        return self._encode(*with_filler(ids, lengths), domain).select(slice(len(lengths)))
+
+    def _encode(self, ids: Tensor, lengths: Tensor, domain: int) -> Encoded:
         texts, branches = Packing(lengths), self.branches(domain)
         tokens = self.stem(ids, texts)
         shares = tokens.split(self.config.width, -1) if self.config.folded else [tokens] * len(branches)

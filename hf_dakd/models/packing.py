@@ -49,6 +49,18 @@ class Packing:
         return (self.starts[texts][:, None] + places + 1) * inside
 
 
+def with_filler(ids: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+    """Round the token count up with throwaway texts: a CPU compiles, and keeps, a bfloat16 kernel for each shape."""
+    missing = -len(ids) % max(16, 2 ** (len(ids).bit_length() - 5))
+    filler = [8] * (missing // 8) + [1] * (missing % 8)
+    return torch.cat([ids, ids.new_zeros(missing)]), torch.cat([lengths, lengths.new_tensor(filler)])
+
+
+def full_precision() -> torch.autocast:
+    """For small products of ever-changing shapes, which a CPU runs faster in float32."""
+    return torch.autocast("cpu", enabled=False)
+
+
 def take(table: Tensor, rows: Tensor) -> Tensor:
     """`table[rows]`, with a much faster backward pass on a CPU."""
     if not table.requires_grad:
@@ -61,8 +73,9 @@ def gather_windows(tokens: Tensor, windows: Tensor) -> Tensor:
 
 
 def masked_mean(padded: Tensor, mask: Tensor) -> Tensor:
-    weights = mask.to(padded.dtype)[:, None]
-    return (weights @ padded)[:, 0] / weights.sum(-1)
+    weights = mask.float()[:, None]
+    with full_precision():
+        return (weights @ padded.float())[:, 0] / weights.sum(-1)
 
 
 def masked_softmax(scores: Tensor, mask: Tensor) -> Tensor:

@@ -6,11 +6,11 @@ from torch.nn.functional import normalize
 
 from .backbone import AttentionPooling, Backbone, Side
 from .configuration_dakd import DAKDConfig
-from .packing import Packing, gather_windows, masked_softmax, take
+from .packing import Packing, full_precision, gather_windows, masked_softmax, take
 
 
-def _two_layers(inputs: int, width: int, dropout: float) -> nn.Module:
-    return nn.Sequential(nn.Linear(inputs, width), nn.ReLU(), nn.Dropout(dropout), nn.Linear(width, width), nn.ReLU())
+def _two_layers(inputs: int, width: int) -> nn.Module:
+    return nn.Sequential(nn.Linear(inputs, width), nn.ReLU(), nn.Linear(width, width), nn.ReLU())
 
 
 class DAMBackbone(Backbone):
@@ -20,11 +20,18 @@ class DAMBackbone(Backbone):
 
     def __init__(self, config: DAKDConfig, domains: int) -> None:
         super().__init__(config, domains)
-        self.attend = _two_layers(config.width, config.width, config.dropout)
-        self.compare = _two_layers(2 * config.width, config.width, config.dropout)
+        self.attend = _two_layers(config.width, config.width)
+        self.compare = _two_layers(2 * config.width, config.width)
         self.state_size, self.match_size, self.pool_size = 2 * config.width, config.width, 4 * config.width
+        # Start by aligning equal words and comparing by difference: a random start stalls on a few thousand rows.
+        with torch.no_grad():
+            for layer, gain in ((self.attend[0], 1.0), (self.attend[2], 0.5)):
+                layer.weight.copy_(gain * torch.eye(config.width))
+                layer.bias.zero_()
+            self.compare[0].weight[:, config.width :] = -self.compare[0].weight[:, : config.width]
 
     def encode(self, tokens: Tensor, texts: Packing) -> Tensor:
+        tokens = self.dropout(tokens)
         return torch.cat([tokens, self.attend(tokens)], -1)
 
     def match(self, a: Side, b: Side, domain: int) -> tuple[Tensor, Tensor]:
@@ -57,7 +64,7 @@ class BiMPMBackbone(Backbone):
     def encode(self, tokens: Tensor, texts: Packing) -> Tensor:
         mirror = 2 * texts.starts[:, None] + texts.lengths[:, None] - 1 - texts.rows
         tokens = self.dropout(tokens).float()
-        with torch.autocast("cpu", enabled=False):
+        with full_precision():
             forward = texts.unpad(self.lstms[0](texts.pad(tokens))[0])
             backward = texts.unpad(self.lstms[1](take(tokens, mirror))[0])
         return torch.cat([forward, take(backward, texts.unpad(mirror))], -1)

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from .configuration_dakd import DAKDConfig
-from .packing import Packing, take
+from .packing import Packing, full_precision, take
 
 BERT_EPSILON = 1e-12
 
@@ -54,8 +54,7 @@ class BertLayer(nn.Module):
         return self.output_norm(tokens + self.contract(functional.gelu(self.expand(tokens))))
 
     def _attend(self, projections: Tensor, padding: Tensor) -> Tensor:
-        # Many tiny products: a CPU runs them faster in float32.
-        with torch.autocast("cpu", enabled=False):
+        with full_precision():
             heads = projections.float().view(padding.shape[0], -1, 3 * self.heads, self.head_size).transpose(1, 2)
             query, key, value = heads.split(self.heads, 1)
             attention = (query @ key.transpose(2, 3) * self.head_size**-0.5 + padding).softmax(-1)

@@ -58,7 +58,7 @@ class Comparison:
         print_table(self.table())
 
 
-def _alternatives(spec: str) -> tuple[str, list[dict[str, Any]]]:
+def method_alternatives(spec: str) -> tuple[str, list[dict[str, Any]]]:
     """`[title=]method[:flag=a|b,flag=c]` as its title and every combination of its settings."""
     head, _, tail = spec.partition(":")
     method_named(method := head.rpartition("=")[2])
@@ -78,8 +78,8 @@ def compare(**flags: Any) -> Comparison:
     parse_student(options.student)
     methods = {"base": [{"method": "base"}]}
     for place, spec in enumerate(options.methods):
-        title, alternatives = _alternatives(spec)
-        repeated = any(_alternatives(other)[0] == title for other in options.methods[:place])
+        title, alternatives = method_alternatives(spec)
+        repeated = any(method_alternatives(other)[0] == title for other in options.methods[:place])
         methods[spec if repeated else title] = alternatives
         for settings in alternatives:
             check_sources(settings["method"], CompareOptions.split(flags | settings)[0])

@@ -198,7 +198,7 @@ class FAQJob:
             "shared": True,
             "private": False,
         }
-        settings |= text_length(self.workspace) | ({"width": 256, "depth": 2} if backbone == "conv" else {})
+        settings |= ({"width": 256, "depth": 2} if backbone == "conv" else {}) | text_length(self.workspace)
 
         def build() -> tuple[Any, Any]:
             model, tokenizer = new_student(student, rows, LABELS, method, self.defaults.base_model, **settings)

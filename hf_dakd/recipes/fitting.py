@@ -4,21 +4,25 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from datasets import Dataset
 from transformers import AutoModelForSequenceClassification
 
 from ..data.labels import LabelSpace
-from ..data.rows import unlabelled_rows
+from ..data.rows import labels_of, unlabelled_rows
 from ..errors import explained
 from ..models.configuration_dakd import label_settings
 from ..storage import digest
 from ..teachers.kinds import SavedStudent, Teacher
 from ..teachers.loading import TeacherLoader
+from ..training.methods import method_named
 from ..training.students import SHAPES, new_student, parse_student
 from .task import Task
 from .workspace import Workspace
 
 LORA_RANK = 16
+MOST_KD_WEIGHT = 10
+PLENTY_OF_ROWS = 100_000
 
 
 def is_backbone(name: str) -> bool:
@@ -30,7 +34,7 @@ def schedule(backbone: str, rows: int) -> dict[str, Any]:
     shape = SHAPES[backbone]
     return {
         "learning_rate": shape.learning_rate,
-        "num_train_epochs": shape.epochs if rows <= shape.many_rows else max(2, shape.epochs // 2),
+        "num_train_epochs": shape.epochs if rows <= shape.many_rows else 2 if rows > PLENTY_OF_ROWS else max(2, shape.epochs // 2),
         "per_device_train_batch_size": 16 if rows < 2_000 else 32 if rows <= 20_000 else 64 if rows <= 60_000 else 128,
     }
 
@@ -53,12 +57,19 @@ def fit_student(
     """`changes` alter the schedule."""
     base_model = task.defaults.base_model
     settings = text_length(workspace)
+    plan = schedule(parse_student(student)[0], len(rows)) | {"method": method}
+    if method_named(method).kd:
+        # Each term is a mean over its own rows, so without this a few labelled rows would outweigh all the mined ones.
+        unlabelled = int(np.isnan(labels_of(rows)).sum())
+        plan["kd_weight"] = float(np.clip(unlabelled / (len(rows) - unlabelled), 1, MOST_KD_WEIGHT))
+    if len(rows) > PLENTY_OF_ROWS:
+        settings["dropout"] = 0.0
     return workspace.fit(
         name or student,
         partial(new_student, student, rows, task.labels, method, base_model, **settings),
         rows,
         task.validation,
-        schedule(parse_student(student)[0], len(rows)) | {"method": method} | (changes or {}),
+        plan | (changes or {}),
         identity=[student, task.labels.names, workspace.loader.folder(base_model)[1], settings],
         as_student=as_student,
         pushes=pushes,

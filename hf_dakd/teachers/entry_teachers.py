@@ -87,7 +87,7 @@ def label_texts(
     neighbours, _ = nearest(unit(vectors), NEIGHBOURS)
     averaging = _sparse(neighbours, np.full(neighbours.shape, 1 / neighbours.shape[1]), len(vectors))
     smoothed = (1 - SMOOTHING) * beliefs + SMOOTHING * (averaging @ beliefs)
-    chances = smoothed[np.arange(len(listed))[:, None], listed].toarray()
+    chances = smoothed[np.arange(len(listed)).repeat(listed.shape[1]), listed.flatten()].reshape(listed.shape)
     logged = np.arange(len(listed))[:, None] >= len(owners)
     return listed, np.where(logged, np.log(chances + 1e-9) * 2, logits).astype(np.float32)
 
