@@ -17,6 +17,11 @@ from hf_dakd.teachers.loading import TeacherLoader
 PAIRS = [("my card", "card please"), ("my card", "price")]
 
 
+def run_snippets(card):
+    for snippet in re.findall(r"```python\n(.*?)```", card.text, re.DOTALL):
+        exec(snippet, {})
+
+
 def assert_nothing_private(repository, tmp_path, rows):
     secrets = [stand_in_hub.TOKEN, str(tmp_path.parent), *[text for text in rows["text_a"] if len(text) > 20]]
     for files in repository.commits.values():
@@ -84,6 +89,7 @@ def test_an_adapter_is_a_teacher_by_hub_id(hub, flags, base_model, task, tmp_pat
     texts = list(zip(*PAIRS, strict=True))
     remote, local = (TeacherLoader().load(name).score(texts, False).logits for name in ("team/adapter", str(tmp_path / "adapter")))
     np.testing.assert_array_equal(remote, local)
+    run_snippets(ModelCard.load("team/adapter"))
 
 
 @pytest.mark.parametrize("fixture", ["student", "faq_student"])
@@ -96,7 +102,6 @@ def test_the_card_is_valid_and_its_snippets_run(request, fixture, tmp_path, monk
     assert "expertise.png" in card.text and "ms/query" in card.text
     monkeypatch.chdir(tmp_path)
     capsys.readouterr()
-    for snippet in re.findall(r"```python\n(.*?)```", card.text, re.DOTALL):
-        exec(snippet, {})
+    run_snippets(card)
     first, second = capsys.readouterr().out.splitlines()
     assert first.startswith("[") and "'score'" in second

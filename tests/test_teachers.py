@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 import torch
 from conftest import TOPICS, make_base_model, make_pairs, write_pairs
-from transformers import AutoModel, AutoModelForSequenceClassification, AutoTokenizer, pipeline
+from peft import AutoPeftModelForSequenceClassification, LoraConfig, get_peft_model
+from transformers import AutoConfig, AutoModel, AutoModelForSequenceClassification, AutoTokenizer
 
 import hf_dakd
 from hf_dakd import DAKDError
@@ -168,13 +169,12 @@ def test_lora_adapters_keep_their_heads_and_names_and_share_one_base(base_model,
         scorer = load_scorer(folder)
         np.testing.assert_allclose(teacher.score(texts, False).logits, scorer.logits(texts), atol=1e-5)
         assert hf_dakd.evaluation.metrics.measure(scorer.score(texts), labels_of(task[1]), BINARY, scorer.threshold) == pytest.approx(metrics, abs=1e-3)
-    stock = pipeline("text-classification", folders[1])({"text": texts[0][0], "text_pair": texts[1][0]})
-    assert (stock["label"], stock["score"]) == ("yes", pytest.approx(scorer.score(texts)[0], abs=1e-4))
+    stock = AutoPeftModelForSequenceClassification.from_pretrained(folder, config=AutoConfig.from_pretrained(folder))
+    logits = stock(**AutoTokenizer.from_pretrained(folder)(*texts, padding=True, return_tensors="pt")).logits.detach()
+    np.testing.assert_allclose(logits, scorer.logits(texts), atol=1e-4)
 
 
 def test_an_adapter_made_elsewhere_keeps_its_head(base_model, tmp_path):
-    from peft import LoraConfig, get_peft_model
-
     base = AutoModelForSequenceClassification.from_pretrained(base_model, num_labels=3)
     model = get_peft_model(base, LoraConfig(task_type="SEQ_CLS", init_lora_weights=False, modules_to_save=["pooler"])).eval()
     model.save_pretrained(tmp_path)
@@ -231,10 +231,10 @@ def test_the_language_picks_the_models(texts, expected):
 
 def test_mined_pairs_are_new_distinct_and_repeatable(base_model):
     pairs, embed = [(a, b) for a, b, _ in make_pairs(60)], TeacherLoader().load(base_model).embed
-    mined = mine_pairs(pairs, ["a logged text"], embed, 500, set(pairs), seed=3)
+    mined = mine_pairs(pairs, [f"logged {topic}" for topic in TOPICS], embed, 500, set(pairs), seed=3)
     assert len(set(mined) - set(pairs)) == 500
-    assert any("a logged text" in pair for pair in mined)
-    assert mined == mine_pairs(pairs, ["a logged text"], embed, 500, set(pairs), seed=3)
+    assert any(a.startswith("logged") for a, _ in mined)
+    assert mined == mine_pairs(pairs, [f"logged {topic}" for topic in TOPICS], embed, 500, set(pairs), seed=3)
 
 
 def test_nearest_equals_the_full_product_across_blocks():

@@ -11,7 +11,6 @@ import torch
 from conftest import make_pairs
 from datasets import Dataset
 from safetensors.torch import load_file
-from sklearn.linear_model import LogisticRegression
 from torch.nn.functional import cross_entropy
 from transformers import TrainerCallback, set_seed
 
@@ -147,13 +146,13 @@ def test_gradients_equal_kamaths_equations(base_model, tmp_path, monkeypatch):
 
 def test_reversal_pulls_shared_features_together_and_leaves_private_ones_apart(base_model, tmp_path):
     def shifted(seed):
-        """The source opens its questions with one word, and the target with another."""
-        return rows_of(200, seed, "q "), rows_of(200, seed + 1, "z ")
+        """The source opens its questions with words that the target never uses."""
+        return rows_of(200, seed, "q x "), rows_of(200, seed + 1, "z 7 ")
 
-    def distances(method):
+    def distances(domain_weight):
         target, source = shifted(0)
-        flags = {"domain_weight": 1.0, "num_train_epochs": 20, "learning_rate": 5e-3}
-        trainer = trainer_for(base_model, tmp_path, method, rows=with_sources(target, [source]), **flags)
+        flags = {"domain_weight": domain_weight, "num_train_epochs": 20, "learning_rate": 3e-3}
+        trainer = trainer_for(base_model, tmp_path, "grl", rows=with_sources(target, [source]), **flags)
         trainer.train()
         features = []
         for domain, rows in enumerate(shifted(7)):
@@ -161,13 +160,11 @@ def test_reversal_pulls_shared_features_together_and_leaves_private_ones_apart(b
             with torch.no_grad():
                 encoded = trainer.model.encode(torch.tensor(np.concatenate(ids)), torch.tensor(list(map(len, ids))), domain)
             features.append([encoded.texts.mean(states).numpy() for states in encoded.states])
-        gaps = [np.linalg.norm(a.mean(0) - b.mean(0)) for a, b in zip(*features, strict=True)]
-        private, domains = np.concatenate([features[0][1], features[1][1]]), [0] * 200 + [1] * 200
-        return gaps[0], LogisticRegression().fit(private, domains).score(private, domains)
+        return [np.linalg.norm(a.mean(0) - b.mean(0)) for a, b in zip(*features, strict=True)]
 
-    (plain_gap, _), (reversed_gap, private_accuracy) = distances("sp"), distances("grl")
-    assert reversed_gap < 0.6 * plain_gap
-    assert private_accuracy > 0.99
+    (shared_without, private_without), (shared_with, private_with) = distances(0), distances(1)
+    assert shared_with < 0.5 * shared_without
+    assert private_with > private_without > shared_with
 
 
 @pytest.mark.parametrize("backbone", SHAPES)

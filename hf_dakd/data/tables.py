@@ -207,7 +207,7 @@ def _json_table(path: Path, lines: Callable[[], Iterator[str]], columns: Columns
 
     def objects() -> Iterator[tuple[int, dict[str, Any]]]:
         if document is None:
-            items = ((number, parse(line, number)) for number, line in enumerate(lines(), 1) if line.strip())
+            items = ((number, parse(line.rstrip(), number)) for number, line in enumerate(lines(), 1) if line.strip())
         else:
             items = (item for item in enumerate(document if isinstance(document, list) else [document], 1))
         for number, item in items:

@@ -26,7 +26,8 @@ BACKBONES: dict[str, type[Backbone]] = {
     "bimpm": BiMPMBackbone,
     "textcnn": TextCNNBackbone,
 }
-KEY_SCALE = 20.0
+# A low scale makes texts gather round their entry's key, so that the mean of its wordings can stand in for it.
+KEY_SCALE = 12.0
 
 
 @dataclass

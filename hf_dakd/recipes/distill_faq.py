@@ -40,15 +40,17 @@ from .workspace import Workspace
 logger = logging.getLogger(__name__)
 LABELS = LabelSpace(("no match", "match"))
 METHODS = ("dakd", "kd-soft", "base")
-# With fewer logged questions, a student without pretrained layers does not learn enough words.
-LEAST_LOGGED_FOR_CONV = 1_000
-MOST_ROWS = {"conv": 150_000, "transformer": 20_000}
+# With fewer logged questions, one layer cannot make up for the five that it lacks.
+LEAST_LOGGED_FOR_ONE_LAYER = 1_000
+BACKBONES = ("conv", "transformer")
+# Perturbed copies top the rows up to this many.
+ENOUGH_ROWS = 30_000
 
 
 def distill_faq(workspace: Workspace, options: DistillOptions) -> Report:
     if workspace.args.method not in METHODS or options.source_file:
         raise DAKDError(f"an FAQ takes no --source_file, and its --method is one of {', '.join(METHODS)}")
-    if options.student != "auto" and parse_student(options.student)[0] not in MOST_ROWS:
+    if options.student != "auto" and parse_student(options.student)[0] not in BACKBONES:
         raise DAKDError("an FAQ's --student is conv, transformer or transformer-N")
     entries = load_faq(options.faq_file, options)
     if options.validation_file:
@@ -125,7 +127,7 @@ class FAQJob:
         ladder: list[Callable[[], Candidate]] = []
         if taught:
             lesson = self.teach([*named, tuned.model], untrained, report)
-            students = ["conv"] * (len(self.logged) >= LEAST_LOGGED_FOR_CONV) + ["transformer"]
+            students = ["transformer-1"] * (len(self.logged) >= LEAST_LOGGED_FOR_ONE_LAYER) + ["transformer"]
             ladder = [
                 partial(fit, name, method, *lesson)
                 for name in (students if options.student == "auto" else [options.student])
@@ -173,12 +175,12 @@ class FAQJob:
         name: str | None = None,
     ) -> Candidate:
         """Train on the texts that `listed` covers, and on perturbed copies that keep their originals' labels."""
-        backbone, _ = parse_student(student)
+        backbone, layers = parse_student(student)
         texts = (self.wordings + self.logged)[: len(listed)]
         generator = np.random.default_rng(self.workspace.args.seed)
         copies = self.options.mined_rows
         if copies is None:
-            copies = max(0, min(len(texts) * (10 if backbone == "conv" else 3), MOST_ROWS[backbone] - len(texts)))
+            copies = max(0, min(3 * len(texts), ENOUGH_ROWS - len(texts)))
         originals, donors = np.arange(copies) % len(texts), generator.integers(len(texts), size=copies)
         perturbed = [
             perturb(texts[own], texts[donor], generator, splice=False)
@@ -208,9 +210,13 @@ class FAQJob:
                 )
             return model, tokenizer
 
-        schedule = {"method": method, "num_train_epochs": 3, "learning_rate": 3e-3, "per_device_train_batch_size": 128}
-        if backbone == "transformer":
-            schedule |= {"num_train_epochs": 2, "learning_rate": 1e-3, "per_device_train_batch_size": 32}
+        schedule: dict[str, Any] = {"method": method, "num_train_epochs": 2, "learning_rate": 1e-3}
+        if logits is not None:
+            schedule |= {"kd_weight": 10.0, "hint_weight": 10.0, "per_device_train_batch_size": 64}
+        if backbone == "conv":
+            schedule |= {"num_train_epochs": 5, "learning_rate": 3e-3}
+        elif layers == 1:
+            schedule |= {"num_train_epochs": 3, "encoder_learning_rate": 1e-3}
         identity = [student, self.workspace.loader.folder(self.defaults.base_model)[1], settings]
         model = self.workspace.fit(
             name or student, build, rows, None, schedule, identity=identity, as_student=as_student

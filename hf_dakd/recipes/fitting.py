@@ -105,8 +105,8 @@ def fit_supervised(
 def _cross_encoder(loader: TeacherLoader, name: str, labels: LabelSpace, pairs: bool, lora: bool) -> tuple[Any, Any]:
     folder, _ = loader.folder(name)
     with explained(f"cannot load {name}"):
-        model = AutoModelForSequenceClassification.from_pretrained(
-            folder, ignore_mismatched_sizes=True, num_labels=labels.logit_count, **loader.options
+        model, loaded = AutoModelForSequenceClassification.from_pretrained(
+            folder, output_loading_info=True, ignore_mismatched_sizes=True, num_labels=labels.logit_count, **loader.options
         )
         tokenizer = loader.tokenizer(folder, model.config)
     model.config.update(
@@ -117,7 +117,9 @@ def _cross_encoder(loader: TeacherLoader, name: str, labels: LabelSpace, pairs: 
 
         # The adapter records this name, which must be the user's and not the download's path.
         model.name_or_path = model.config.name_or_path = str(folder.resolve()) if folder == Path(name) else name
-        settings = LoraConfig(task_type="SEQ_CLS", r=LORA_RANK, lora_alpha=2 * LORA_RANK, target_modules="all-linear")
+        # A pooler that the base model lacks starts at random, so the adapter must carry it.
+        pooler = ["pooler"] if any("pooler" in key for key in loaded["missing_keys"]) else None
+        settings = LoraConfig(task_type="SEQ_CLS", r=LORA_RANK, lora_alpha=2 * LORA_RANK, target_modules="all-linear", modules_to_save=pooler)
         model = get_peft_model(model, settings)
     return model, tokenizer
 

@@ -163,8 +163,10 @@ class Workspace:
         trainer.remove_callback(ProgressCallback)
         trainer.add_callback(_QuietProgress() if _shows_bars(flags) else _EpochLines())
         given = args.resume_from_checkpoint
-        fits = isinstance(given, str) and given.lower() != "true" and _same_shape(Path(given), model.config)
-        trainer.train(resume_from_checkpoint=given if fits else _last_whole_checkpoint(run))
+        if given not in (None, True, False, "true", "True") and self.state.is_main_process:
+            _adopt(Path(given), run, model.config)
+        self.state.wait_for_everyone()
+        trainer.train(resume_from_checkpoint=_last_whole_checkpoint(run))
         return trainer
 
     def push(self, student: Teacher | None, checkpoints_pushed: bool = False) -> None:
@@ -211,9 +213,14 @@ def _last_whole_checkpoint(run: Path) -> str | None:
     return None
 
 
-def _same_shape(checkpoint: Path, config: Any) -> bool:
-    """With several candidate students, a named checkpoint belongs to one of them."""
+def _adopt(checkpoint: Path, run: Path, config: Any) -> None:
+    """Copy a named checkpoint into the run of the student that it belongs to, where it can also count as the best."""
     with explained(f"{checkpoint} is not a checkpoint"):
-        json.loads((checkpoint / STATE_FILE).read_bytes())
+        step = json.loads((checkpoint / STATE_FILE).read_bytes())["global_step"]
         saved = json.loads((checkpoint / "config.json").read_bytes()) if (checkpoint / "config.json").exists() else {}
-    return all(saved.get(key) == getattr(config, key, None) for key in ("backbone", "encoder_layers"))
+    fits = all(saved.get(key) == getattr(config, key, None) for key in ("backbone", "encoder_layers", "shared", "private"))
+    if not fits:
+        logger.info(f"{checkpoint} is of another kind of model, so it is not used for this one")
+    elif not (run / f"checkpoint-{step}").exists():
+        with staged(run / f"checkpoint-{step}") as copy:
+            shutil.copytree(checkpoint, copy, copy_function=shutil.copyfile)

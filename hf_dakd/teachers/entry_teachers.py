@@ -18,7 +18,7 @@ SHORTLIST = 16
 DEFAULT_SCALE = 25.0
 NEIGHBOURS = 10
 # How much of a logged question's label comes from its neighbours.
-SMOOTHING = 0.5
+SMOOTHING = 0.6
 
 
 def owners_of(entries: Sequence[Entry]) -> np.ndarray:

@@ -6,8 +6,8 @@ from scipy.special import softmax
 from ..data.labels import LabelSpace
 from ..evaluation.calibration import Calibration, all_classes, calibrate
 
-# Log-likelihood that a teacher must gain over guessing. Chance gains this much about one time in forty.
-LEAST_EVIDENCE = 2.0
+# Log-likelihood that a teacher must gain over guessing. Chance gains this much about one time in 250.
+LEAST_EVIDENCE = 3.5
 # A smaller share changes the pooled logits less than it costs to score every row.
 LEAST_SHARE = 0.08
 

@@ -124,7 +124,8 @@ class TeacherLoader:
             base = AutoModelForSequenceClassification.from_pretrained(
                 base_folder, config=config, ignore_mismatched_sizes=True, **self.options
             )
-            self._adapted[shared] = PeftModel.from_pretrained(base, folder, adapter_name=adapter)
+            adapter = "default"  # PEFT saves an adapter of any other name in a subfolder.
+            self._adapted[shared] = PeftModel.from_pretrained(base, folder)
         elif adapter not in self._adapted[shared].peft_config:
             self._adapted[shared].load_adapter(folder, adapter_name=adapter)
         model = self._adapted[shared].to(self.compute.device).eval()

@@ -3,6 +3,7 @@
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,10 @@ from .methods import method_named
 from .pushing import open_repository, push_checkpoint
 from .sampling import MixedSampler
 
+# An encoder that outruns its discriminator swaps the domains' features back and forth, and never merges them.
+# A discriminator that learns fast and forgets fast damps that.
+DISCRIMINATOR_SPEEDUP = 10
+DISCRIMINATOR_DECAY_PER_STEP = 0.15
 TOKEN_INPUTS = ("input_ids", "attention_mask", "token_type_ids")
 
 
@@ -81,11 +86,16 @@ class DAKDTrainer(Trainer):
         fresh = self.optimizer is None
         optimizer = super().create_optimizer(*args, **kwargs)
         if fresh and self.is_student:
-            pretrained = set(self.model.stem.parameters())
-            for group in list(optimizer.param_groups):
-                if slow := [weight for weight in group["params"] if weight in pretrained]:
-                    group["params"] = [weight for weight in group["params"] if weight not in pretrained]
-                    optimizer.add_param_group(group | {"params": slow, "lr": self.args.encoder_learning_rate})
+            critics = {weight for name, weight in self.model.named_parameters() if "discriminator" in name}
+            fast = DISCRIMINATOR_SPEEDUP * self.args.learning_rate
+            rates = [
+                (set(self.model.stem.parameters()), {"lr": self.args.encoder_learning_rate}),
+                (critics, {"lr": fast, "weight_decay": DISCRIMINATOR_DECAY_PER_STEP / (fast or 1)}),
+            ]
+            for group, (special, changes) in product(list(optimizer.param_groups), rates):
+                if moved := [weight for weight in group["params"] if weight in special]:
+                    group["params"] = [weight for weight in group["params"] if weight not in special]
+                    optimizer.add_param_group(group | changes | {"params": moved})
         return optimizer
 
     def _row_counts(self, batch: dict[str, Tensor]) -> Tensor:
@@ -206,7 +216,8 @@ class DAKDTrainer(Trainer):
         if not self.is_world_process_zero():
             return None
         repository = open_repository(self.args, token=token, revision=revision, private=private)
-        with tempfile.TemporaryDirectory() as folder:
+        # Building the served copy draws random numbers, which must not change the rest of the training.
+        with tempfile.TemporaryDirectory() as folder, torch.random.fork_rng(devices=[]):
             save_student(self.model, self.processing_class, folder, name=repository.name)
             return repository.upload(Path(folder), commit_message)
 
