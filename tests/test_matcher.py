@@ -181,7 +181,7 @@ def test_further_training_is_never_served_stale(student, matcher, tmp_path):
 
 
 def test_an_export_that_disagrees_with_torch_is_refused(student, tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr("hf_dakd.inference.quantising.TABLE_LEVELS", 1)
+    monkeypatch.setattr("hf_dakd.inference.int8_grid.TABLE_LEVELS", 1)
     assert main(["export", str(student), "--output_dir", str(tmp_path)]) == 1
     assert "differs from the torch model" in capsys.readouterr().err
     assert not list(tmp_path.iterdir())

@@ -111,7 +111,7 @@ def test_stored_models_of_format_1_give_their_scores(name):
     np.testing.assert_allclose(logits[:, 0].sigmoid(), stored["scores"][name], atol=1e-4)
     if name != "checkpoint":
         served = Matcher.from_pretrained(STORED / name).predict(stored["pairs"])
-        np.testing.assert_allclose(served, stored["scores"][name], atol=0.02 if name == "transformer" else 1e-4)
+        np.testing.assert_allclose(served, stored["scores"][name], atol=0.02 if name in ("transformer", "faq") else 1e-4)
 
 
 def test_the_stored_faq_of_format_1_gives_its_answers():

@@ -169,7 +169,7 @@ def test_lora_adapters_keep_their_heads_and_names_and_share_one_base(base_model,
         scorer = load_scorer(folder)
         np.testing.assert_allclose(teacher.score(texts, False).logits, scorer.logits(texts), atol=1e-5)
         assert hf_dakd.evaluation.metrics.measure(scorer.score(texts), labels_of(task[1]), BINARY, scorer.threshold) == pytest.approx(metrics, abs=1e-3)
-    stock = AutoPeftModelForSequenceClassification.from_pretrained(folder, config=AutoConfig.from_pretrained(folder))
+    stock = AutoPeftModelForSequenceClassification.from_pretrained(folder, id2label=AutoConfig.from_pretrained(folder).id2label)
     logits = stock(**AutoTokenizer.from_pretrained(folder)(*texts, padding=True, return_tensors="pt")).logits.detach()
     np.testing.assert_allclose(logits, scorer.logits(texts), atol=1e-4)
 
@@ -241,3 +241,12 @@ def test_nearest_equals_the_full_product_across_blocks():
     vectors = np.random.default_rng(0).normal(size=(1500, 8)).astype(np.float32)
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
     np.testing.assert_array_equal(nearest(vectors, 1)[0][:, 0], (vectors @ vectors.T - 2 * np.eye(1500)).argmax(1))
+
+
+def test_a_saved_student_scores_alike_in_bfloat16_and_in_many_batches(student, task, monkeypatch):
+    monkeypatch.setattr("hf_dakd.teachers.kinds.Teacher._batches.__defaults__", (100,))
+    texts = sides(task[1])
+    expected = hf_dakd.Matcher.from_pretrained(student).predict(list(zip(*texts, strict=True)), raw_scores=True)
+    for precision in (torch.float32, torch.bfloat16):
+        logits = TeacherLoader(Compute("cpu", precision)).load(str(student)).score(texts, hints=False).logits
+        np.testing.assert_allclose(logits[:, 0], expected, atol=0.2)

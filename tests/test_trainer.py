@@ -176,7 +176,7 @@ def test_every_method_trains_every_backbone_and_strips_to_the_same_scores(base_m
     trainer.train()
     assert not torch.equal(before, trainer.model.heads[0].output.weight)
     stripped, inputs = strip(trainer.model), trainer.processing_class(["my parcel"], ["a refund"], return_tensors="pt")
-    torch.testing.assert_close(stripped(**inputs).logits, trainer.model.eval()(**inputs).logits, atol=0.03, rtol=0)
+    torch.testing.assert_close(stripped(**inputs).logits, trainer.model.eval()(**inputs).logits, atol=1e-4, rtol=0)
     training_only = ("discriminator", "hint", "private.1", "heads.1", "poolings.1")
     assert not [name for name in stripped.state_dict() if any(part in name for part in training_only)]
 

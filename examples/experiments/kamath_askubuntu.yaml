@@ -5,14 +5,14 @@ test_file: askubuntu/test.jsonl.gz
 source_file: qqp/train.jsonl.gz
 max_source_rows: 15000
 source_model: bimpm
-source_epochs: 2
+source_epochs: 1
 student: bimpm
 target_teacher: none
 expertise: published
 mined_rows: 0
 per_device_train_batch_size: 64
 text_length: 30
-num_train_epochs: 2
+num_train_epochs: 1
 seeds: [1, 2, 3]
 methods:
   - base:learning_rate=2e-3|4e-3

@@ -1,8 +1,7 @@
-"""Trace the torch model into two ONNX graphs, and check them against it. The only file here that needs torch."""
+"""Trace the torch model into two ONNX graphs, and check them against it."""
 
 import io
 import json
-import logging
 import tempfile
 import warnings
 from collections.abc import Callable, Sequence
@@ -21,12 +20,14 @@ from ..models.packing import Packing
 from ..teachers.kinds import SavedStudent
 from ..teachers.loading import TeacherLoader
 from .folder import ENCODER, MANIFEST, SCORER, read_config, weights_digest
+from .int8_grid import grids
 from .quantising import quantise
 from .runtime import Runtime
 from .scores import to_scores
 
-logger = logging.getLogger(__name__)
 TOLERANCE = 0.02
+# The layers that stay float32 in each attempt, fastest first.
+FLOAT_LAYERS = ((), ("query",), ("query", "expand"), ("layers",))
 OPSET = 20
 SAMPLE_TEXTS = (
     "How do I reset my password?",
@@ -97,22 +98,22 @@ def export(model: str | Path, output_dir: str | Path | None = None, texts: Seque
         pairs = [(a, b) for a in SAMPLE_TEXTS for b in SAMPLE_TEXTS]
         texts = list(zip(*pairs, strict=True)) if config["pairs"] else [SAMPLE_TEXTS]
     expected = student.score(texts, hints=False).logits
-    encoder, scorer = _graphs(student.model)
+    (encoder, scorer), int8 = _graphs(student.model), grids(student.model, student.tokenizer)
     target = folder / "onnx" if output_dir is None else Path(output_dir)
     target.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=target, prefix=".partial-") as name:
         scratch = Path(name)
         onnx.save(scorer, scratch / SCORER)
-        for int8_layers in (True, False) if config["encoder_layers"] else (False,):
-            onnx.save(quantise(encoder, layers=int8_layers), scratch / ENCODER)
-            manifest = {"weights": weights_digest(folder), "int8_layers": int8_layers}
+        for floats in FLOAT_LAYERS if config["encoder_layers"] else FLOAT_LAYERS[-1:]:
+            chosen = {name: grid for name, grid in int8.items() if not any(part in name for part in floats)}
+            onnx.save(quantise(encoder, chosen), scratch / ENCODER)
+            manifest = {"weights": weights_digest(folder), "int8_layers": len(chosen) - 1}
             runtime = Runtime(folder, scratch, manifest, threads=1)
             scores, wanted = (to_scores(logits, runtime.labels) for logits in (runtime.logits(texts), expected))
             gap = float(np.abs(scores - wanted).max() / max(1, np.abs(wanted).max()))
-            # A margin for the texts that were not checked.
-            if gap <= TOLERANCE * (0.75 if int8_layers else 1):
+            # Rounded activations are noisy, so they need a margin for the texts that were not checked.
+            if gap <= TOLERANCE * (0.75 if manifest["int8_layers"] else 1):
                 break
-            logger.info(f"The ONNX model with int8 layers differs from torch by {gap:.3f}, so they stay float32")
         else:
             raise DAKDError(f"the ONNX model differs from the torch model by {gap:.3f}, so it was not saved")
         (scratch / MANIFEST).write_text(json.dumps(manifest | {"largest_gap": round(gap, 6)}), encoding="utf-8")

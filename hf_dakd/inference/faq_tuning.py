@@ -17,8 +17,6 @@ LEXICAL_WEIGHTS = (0.0, 0.1, 0.3)
 RERANK_WEIGHTS = (0.0, 0.3, 0.6)
 LEAST_QUERIES = 30
 MOST_QUERIES = 1_000
-# The share of answerable queries to give up, so that most unanswerable ones are declined.
-DECLINED_SHARE = 0.09
 # A setting that costs time must gain this much top-1 accuracy.
 LEAST_GAIN = 0.005
 
@@ -54,7 +52,9 @@ def tune(runtime: Runtime, entries: Sequence[Entry], queries: Sequence[str], ids
         trial_found, trial_fits = _top_two(index, questions, vectors, trial)
         if (accuracy := (trial_found[:, 0] == right).mean()) >= best + max(LEAST_GAIN, 2 / len(right)):
             best, settings, found, fits = accuracy, trial, trial_found, trial_fits
-    cut = max(np.quantile(fits[:, 0], DECLINED_SHARE), _off_topic_fit(index, settings, 0.8))
+    # Most answerable queries fit above `low`, and most small talk below `stray`. Unanswerable ones lie between.
+    low, stray = float(np.quantile(fits[:, 0], 0.09)), _off_topic_fit(index, settings, 0.8)
+    cut = low - 0.3 * max(0.0, low - stray)
     if len(strays := [query for query, id in zip(queries, ids, strict=True) if id is None]) >= LEAST_QUERIES:
         strays = strays[:MOST_QUERIES]
         cut = _balanced_cut(fits[:, 0], _top_two(index, strays, runtime.embed(strays), settings)[1][:, 0])

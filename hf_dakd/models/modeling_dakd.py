@@ -1,7 +1,7 @@
 """The shared-private model."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -108,7 +108,8 @@ class DAKDForSequenceClassification(PreTrainedModel):
         """Encode texts whose token ids lie end to end. No text's result depends on another's."""
         if not torch.is_autocast_enabled("cpu"):
             return self._encode(ids, lengths, domain)
-        return self._encode(*with_filler(ids, lengths), domain).select(slice(len(lengths)))
+        encoded = self._encode(*with_filler(ids, lengths), domain).select(slice(len(lengths)))
+        return replace(encoded, states=[states[: len(ids)] for states in encoded.states])
 
     def _encode(self, ids: Tensor, lengths: Tensor, domain: int) -> Encoded:
         texts, branches = Packing(lengths), self.branches(domain)

@@ -17,6 +17,7 @@ from ..evaluation.plots import save_expertise_chart
 from ..evaluation.report import Report
 from ..hardware import Compute
 from ..inference.export import export
+from ..inference.int8_grid import round_to_grids
 from ..inference.scores import to_scores
 from ..models import DAKDForSequenceClassification
 from ..publishing import publishing
@@ -62,6 +63,7 @@ def write_model(model: Any, tokenizer: Any, folder: Path, validation: Dataset | 
     student = isinstance(model, DAKDForSequenceClassification)
     if student:
         model = strip(model)
+        round_to_grids(model, tokenizer)
     metrics = {} if validation is None else calibrate_in_place(model, tokenizer, validation)
     save_weights(model, tokenizer, folder)
     if student:

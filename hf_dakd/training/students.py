@@ -13,7 +13,6 @@ from ..data.labels import LabelSpace
 from ..data.rows import is_pairs
 from ..data.teacher_columns import hint_sizes
 from ..errors import DAKDError, explained
-from ..inference.quantising import levels_of, quantise_rows
 from ..models import DAKDConfig, DAKDForSequenceClassification, DAMConfig, DAMForSequenceClassification
 from ..teachers.defaults import ENGLISH
 from ..teachers.loading import TeacherLoader
@@ -163,11 +162,6 @@ def strip(model: Student) -> Student:
         table = torch.cat([branch.project(table.to(model.device)).cpu() for branch in model.branches(0)], -1)
         changes |= {"folded": True, "embedding_size": table.shape[1]}
     weights["stem.table.weight"] = table
-    # On the int8 grid, these weights are the same in torch and in ONNX.
-    for name, weight in weights.items():
-        if levels := levels_of(name, weight.ndim):
-            codes, scales = quantise_rows(weight.numpy(), levels)
-            weights[name] = torch.from_numpy(codes * scales)
     stripped = type(model)(type(model.config)(**model.config.to_dict() | changes))
     stripped.load_state_dict({name: weights[name] for name in stripped.state_dict()})
     return stripped.eval()

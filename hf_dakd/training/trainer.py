@@ -46,6 +46,8 @@ class DAKDTrainer(Trainer):
         super().__init__(model=model, args=args, **{"data_collator": collate} | kwargs)
         self.method = method_named(args.method)
         self.is_student = isinstance(self.model, DAKDForSequenceClassification)
+        if self.is_student:
+            self.model.stem.table.requires_grad_(False)  # `from_pretrained` forgets this.
         self.domain_count = 1 + getattr(self.model.config, "num_sources", 0)
         self.regression = self.model.config.problem_type == "regression"
         # Each term is divided by its own row count over the whole update, so the Trainer must not divide again.
