@@ -41,7 +41,10 @@ def export_peer(name, folder):
     from transformers import AutoModel, AutoModelForSequenceClassification, AutoTokenizer
 
     kind = AutoModel if name == EMBEDDER else AutoModelForSequenceClassification
-    model, tokenizer = kind.from_pretrained(name, attn_implementation="eager").eval(), AutoTokenizer.from_pretrained(name)
+    model, tokenizer = (
+        kind.from_pretrained(name, attn_implementation="eager").eval(),
+        AutoTokenizer.from_pretrained(name),
+    )
 
     class Plain(torch.nn.Module):
         """BERT's forward pass in the form that ONNX Runtime's attention fusion recognises."""
@@ -55,12 +58,16 @@ def export_peer(name, folder):
             padding = (1.0 - mask[:, None, None, :].float()) * -10000.0
             states = bert.embeddings(input_ids=ids, token_type_ids=types)
             for layer in bert.encoder.layer:
-                states = layer.feed_forward_chunk(layer.attention.output(attend(layer.attention.self, states, padding), states))
+                states = layer.feed_forward_chunk(
+                    layer.attention.output(attend(layer.attention.self, states, padding), states)
+                )
             return states if name == EMBEDDER else model.classifier(bert.pooler(states))
 
     def attend(layer, states, padding):
         shape = (*states.shape[:2], layer.num_attention_heads, layer.attention_head_size)
-        query, key, value = (part(states).view(shape).permute(0, 2, 1, 3) for part in (layer.query, layer.key, layer.value))
+        query, key, value = (
+            part(states).view(shape).permute(0, 2, 1, 3) for part in (layer.query, layer.key, layer.value)
+        )
         scores = query @ key.transpose(-1, -2) / layer.attention_head_size**0.5 + padding
         return (scores.softmax(-1) @ value).permute(0, 2, 1, 3).contiguous().view(*shape[:2], layer.all_head_size)
 
@@ -69,12 +76,26 @@ def export_peer(name, folder):
     axes = {key: {0: "batch", 1: "tokens"} for key in INPUTS}
     with warnings.catch_warnings(action="ignore"):
         inputs = tuple(example[key] for key in INPUTS)
-        torch.onnx.export(Plain().eval(), inputs, folder / "plain.onnx", input_names=INPUTS, dynamic_axes=axes, opset_version=17, dynamo=False)
-    fused = optimize_model(str(folder / "plain.onnx"), "bert", model.config.num_attention_heads, model.config.hidden_size)
-    assert fused.get_fused_operator_statistics()["Attention"] == model.config.num_hidden_layers, "attention was not fused"
+        torch.onnx.export(
+            Plain().eval(),
+            inputs,
+            folder / "plain.onnx",
+            input_names=INPUTS,
+            dynamic_axes=axes,
+            opset_version=17,
+            dynamo=False,
+        )
+    fused = optimize_model(
+        str(folder / "plain.onnx"), "bert", model.config.num_attention_heads, model.config.hidden_size
+    )
+    assert fused.get_fused_operator_statistics()["Attention"] == model.config.num_hidden_layers, (
+        "attention was not fused"
+    )
     fused.save_model_to_file(str(folder / "fused.onnx"))
     session = onnxruntime.InferenceSession(folder / "fused.onnx")
-    output = session.run(None, {item.name: example[item.name].numpy().astype(_kind(item)) for item in session.get_inputs()})[0]
+    output = session.run(
+        None, {item.name: example[item.name].numpy().astype(_kind(item)) for item in session.get_inputs()}
+    )[0]
     np.testing.assert_allclose(output[0], model(**example)[0][0].detach(), atol=1e-3)
     tokenizer.backend_tokenizer.save(str(folder / "tokenizer.json"))
     quantize_dynamic(folder / "fused.onnx", folder / "int8.onnx", extra_options={"DefaultTensorType": 1})
@@ -106,7 +127,9 @@ class Peer:
         return self.infer(dict(zip(INPUTS, arrays, strict=True)))
 
     def infer(self, arrays):
-        return self.session.run(None, {name: arrays[name].astype(kind, copy=False) for name, kind in self.kinds.items()})[0]
+        return self.session.run(
+            None, {name: arrays[name].astype(kind, copy=False) for name, kind in self.kinds.items()}
+        )[0]
 
     def predict(self, pairs):
         encodings = self.tokenizer.encode_batch_fast(pairs)

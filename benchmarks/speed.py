@@ -45,7 +45,11 @@ def faq(model, data, name):
     wordings = [question for entry in ours.entries for question in entry.questions]
     made_up = [f"{wordings[a]} {wordings[b]}" for a, b in generator.integers(len(wordings), size=(100_000, 2))]
     large.replace_entries([Entry(str(number), (question,), "answer") for number, question in enumerate(made_up)])
-    runners = {EMBEDDER: lambda query: (keys @ peer.embed(query)).argmax(), "FAQ.ask": ours.ask, "FAQ.ask, 100,000 entries": large.ask}
+    runners = {
+        EMBEDDER: lambda query: (keys @ peer.embed(query)).argmax(),
+        "FAQ.ask": ours.ask,
+        "FAQ.ask, 100,000 entries": large.ask,
+    }
     return race(runners, [(row["query"],) for row in read(data, name, "test")[::3][:1000]]), [EMBEDDER]
 
 
@@ -55,7 +59,9 @@ if __name__ == "__main__":
     parser.add_argument("name", help="the set, such as cikm_en or banking77")
     parser.add_argument("model")
     args = parser.parse_args()
-    times, peers = (faq if (args.data / args.name / "faq.jsonl.gz").exists() else pairs)(args.model, args.data, args.name)
+    times, peers = (faq if (args.data / args.name / "faq.jsonl.gz").exists() else pairs)(
+        args.model, args.data, args.name
+    )
     for runner, milliseconds in times.items():
         ratios = {peer: round(times[peer] / milliseconds, 1) for peer in peers if runner not in peers}
         print(json.dumps({"runner": runner, "ms": round(milliseconds, 3), "times faster than": ratios}))

@@ -15,4 +15,6 @@ teachers = [f"{options.output_dir}/teacher-{number}" for number in range(len(opt
 for source, folder in zip(options.source_file, teachers, strict=True):
     train(train_file=source, model=options.base_model, lora=True, output_dir=folder)
 
-distill(train_file=options.train_file, teacher=teachers, base_model=options.base_model, output_dir=options.output_dir).show()
+distill(
+    train_file=options.train_file, teacher=teachers, base_model=options.base_model, output_dir=options.output_dir
+).show()

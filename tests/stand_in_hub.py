@@ -66,11 +66,19 @@ def make_app(repositories):
         repository, commit = find(request)
         files = repository.commits[commit].items()
         folder = request.path_params.get("folder", "")
-        return [{"type": "file", "path": p, "size": len(data), "oid": sha(data)} for p, data in files if p.startswith(folder)]
+        return [
+            {"type": "file", "path": p, "size": len(data), "oid": sha(data)}
+            for p, data in files
+            if p.startswith(folder)
+        ]
 
     @app.post(model + "/preupload/{revision}")
     async def preupload(request: Request):
-        return {"files": [file | {"uploadMode": "regular", "shouldIgnore": False} for file in (await request.json())["files"]]}
+        return {
+            "files": [
+                file | {"uploadMode": "regular", "shouldIgnore": False} for file in (await request.json())["files"]
+            ]
+        }
 
     @app.post(model + "/commit/{revision}")
     async def commit(owner: str, name: str, revision: str, request: Request):

@@ -39,7 +39,9 @@ def test_the_student_learns_and_is_calibrated(student, files, capsys):
 
 
 def test_distill_with_only_a_file_and_a_folder(files, base_model, tmp_path, capsys):
-    table = dakd(capsys, "distill", "--train_file", files["train_file"], "--output_dir", tmp_path, "--base_model", base_model)
+    table = dakd(
+        capsys, "distill", "--train_file", files["train_file"], "--output_dir", tmp_path, "--base_model", base_model
+    )
     for part in ("tiny-bert", "fine-tuned on the target", "expertise", "ms/query", "Chose"):
         assert part in table
     assert evaluate(capsys, tmp_path, files["test_file"])["auc"] > 0.9
@@ -78,10 +80,24 @@ def test_teachers_from_sources_and_saved_students(flags, files, student, tmp_pat
 def test_single_texts_through_every_command(base_model, tmp_path, capsys, kind):
     generator = random.Random(0)
     label = {topic: place / 4 if kind == "regression" else topic for place, topic in enumerate(TOPICS[:4])}
-    file = write_csv(tmp_path / "a.csv", ["text", "label"], [(question(t, generator), label[t]) for t in TOPICS[:4] * 50])
+    file = write_csv(
+        tmp_path / "a.csv", ["text", "label"], [(question(t, generator), label[t]) for t in TOPICS[:4] * 50]
+    )
     common = ["--train_file", file, "--base_model", base_model]
     dakd(capsys, "train", *common, "--model", "textcnn", "--output_dir", tmp_path / "teacher")
-    dakd(capsys, "distill", *common, "--student", "textcnn", "--teacher", tmp_path / "teacher", "--mined_rows", 100, "--output_dir", tmp_path / "out")
+    dakd(
+        capsys,
+        "distill",
+        *common,
+        "--student",
+        "textcnn",
+        "--teacher",
+        tmp_path / "teacher",
+        "--mined_rows",
+        100,
+        "--output_dir",
+        tmp_path / "out",
+    )
     assert evaluate(capsys, tmp_path / "out", file)["pearson" if kind == "regression" else "accuracy"] > 0.9
     last = json.loads(dakd(capsys, "predict", tmp_path / "out", "--input_file", file).splitlines()[-1])
     assert last["prediction"] == (pytest.approx(0.75, abs=0.15) if kind == "regression" else TOPICS[3])
@@ -89,24 +105,39 @@ def test_single_texts_through_every_command(base_model, tmp_path, capsys, kind):
 
 def test_three_way_entailment(base_model, student, tmp_path, capsys):
     names = ["neutral", "entailment"]
-    rows = [(a, f"z z {b}", "contradiction") if n % 3 == 0 else (a, b, names[y]) for n, (a, b, y) in enumerate(make_pairs(400))]
+    rows = [
+        (a, f"z z {b}", "contradiction") if n % 3 == 0 else (a, b, names[y])
+        for n, (a, b, y) in enumerate(make_pairs(400))
+    ]
     file = write_pairs(tmp_path / "nli.csv", rows)
-    hf_dakd.distill(train_file=file, base_model=base_model, teacher=student, student="conv", mined_rows=0, output_dir=tmp_path)
+    hf_dakd.distill(
+        train_file=file, base_model=base_model, teacher=student, student="conv", mined_rows=0, output_dir=tmp_path
+    )
     assert evaluate(capsys, tmp_path, file)["accuracy"] > 0.9
     matcher = Matcher.from_pretrained(tmp_path)
     best = matcher.rank("my card card", ["z z card card", "price price", "card card help"])[0]
-    assert best == {"corpus_id": 2, "score": pytest.approx(matcher.predict([("my card card", "card card help")])[0, 1], abs=1e-5)}
+    assert best == {
+        "corpus_id": 2,
+        "score": pytest.approx(matcher.predict([("my card card", "card card help")])[0, 1], abs=1e-5),
+    }
 
 
 def test_a_cross_encoder_trains_and_reloads_calibrated(flags, files, base_model, tmp_path, capsys):
     report = hf_dakd.train(**flags, model=base_model, output_dir=tmp_path, learning_rate=1e-3)
-    assert type(AutoModelForSequenceClassification.from_pretrained(tmp_path)).__name__ == "BertForSequenceClassification"
-    assert evaluate(capsys, tmp_path, files["validation_file"])["ece"] == pytest.approx(report.student.metrics["ece"], abs=0.01)
+    assert (
+        type(AutoModelForSequenceClassification.from_pretrained(tmp_path)).__name__ == "BertForSequenceClassification"
+    )
+    assert evaluate(capsys, tmp_path, files["validation_file"])["ece"] == pytest.approx(
+        report.student.metrics["ece"], abs=0.01
+    )
 
 
 def test_predict_keeps_every_row_and_column_in_order(student, tmp_path, capsys, monkeypatch):
     monkeypatch.setattr("hf_dakd.recipes.predict.BLOCK", 7)
-    rows = [[f"{n:03}", a, b, "mine"] for n, (a, b, _) in enumerate(make_pairs(50))] + [["x", "", "card", ""], ["y", "card " * 30, "a", ""]]
+    rows = [[f"{n:03}", a, b, "mine"] for n, (a, b, _) in enumerate(make_pairs(50))] + [
+        ["x", "", "card", ""],
+        ["y", "card " * 30, "a", ""],
+    ]
     file = write_csv(tmp_path / "in.csv", ["ID", "Question 1", "Question 2", "score"], rows)
     assert main(["predict", str(student), "--input_file", file, "--output_file", str(tmp_path / "out.csv")]) == 0
     header, *written = csv.reader((tmp_path / "out.csv").read_text("utf-8-sig").splitlines())
@@ -152,7 +183,9 @@ def test_no_network_gives_one_line(flags, tmp_path):
 
 
 def test_yaml_stands_for_flags_and_flags_override_it(tmp_path):
-    (tmp_path / "run.yaml").write_text("learning_rate: 1e-3\nclasses: [no, yes]\nseed: 1\nbf16: false\nteacher: a\nhub_token:\n")
+    (tmp_path / "run.yaml").write_text(
+        "learning_rate: 1e-3\nclasses: [no, yes]\nseed: 1\nbf16: false\nteacher: a\nhub_token:\n"
+    )
     flags = parse_flags("distill", "", [str(tmp_path / "run.yaml"), "--seed", "2", "--teacher", "b", "--teacher", "c"])
     assert flags == {"learning_rate": 0.001, "classes": ["no", "yes"], "seed": 2, "bf16": False, "teacher": ["b", "c"]}
 
@@ -186,7 +219,13 @@ def test_paired_t_test():
 
 @pytest.mark.parametrize(
     ("qualities", "floor", "expected"),
-    [((0.895, 0.9, 0.9), 0, 0), ((0.85, 0.895, 0.9), 0, 2), ((0.85, 0.86, 0.9), 0, 6), ((0.895, 0.896, 0.9), 0.899, 6), ((0.8, 0.845, 0.85), 0, 2)],
+    [
+        ((0.895, 0.9, 0.9), 0, 0),
+        ((0.85, 0.895, 0.9), 0, 2),
+        ((0.85, 0.86, 0.9), 0, 6),
+        ((0.895, 0.896, 0.9), 0.899, 6),
+        ((0.8, 0.845, 0.85), 0, 2),
+    ],
 )
 def test_the_fastest_student_near_the_best_is_chosen(qualities, floor, expected):
     from types import SimpleNamespace as Stub
@@ -201,7 +240,15 @@ def test_the_fastest_student_near_the_best_is_chosen(qualities, floor, expected)
 def test_two_processes_distil_one_student(flags, files, tmp_path, capsys):
     launch = [sys.executable, "-m", "torch.distributed.run", "--nproc_per_node=2", "--rdzv_backend=c10d"]
     launch += ["--rdzv_endpoint=127.0.0.1:0", "--local_addr=127.0.0.1", "-m", "hf_dakd", "distill"]
-    given = {"method": "dakd-grl", "student": "conv", "source_file": files["source_file"], "source_model": "conv", "mined_rows": 101}
-    done = subprocess.run([*launch, *as_words(flags | given | {"output_dir": tmp_path})], stdout=subprocess.PIPE, text=True, check=True)
+    given = {
+        "method": "dakd-grl",
+        "student": "conv",
+        "source_file": files["source_file"],
+        "source_model": "conv",
+        "mined_rows": 101,
+    }
+    done = subprocess.run(
+        [*launch, *as_words(flags | given | {"output_dir": tmp_path})], stdout=subprocess.PIPE, text=True, check=True
+    )
     assert done.stdout.count("expertise") == 1
     assert evaluate(capsys, tmp_path, files["test_file"])["auc"] > 0.95

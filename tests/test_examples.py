@@ -33,21 +33,37 @@ def common(files, base_model, tmp_path):
 
 
 def assert_learned(folder):
-    assert Matcher.from_pretrained(folder).rank("my card card", ["price price", "card card help", "refund refund"])[0]["corpus_id"] == 1
+    assert (
+        Matcher.from_pretrained(folder).rank("my card card", ["price price", "card card help", "refund refund"])[0][
+            "corpus_id"
+        ]
+        == 1
+    )
 
 
 def test_plain_trainer_under_accelerate(common, files, student, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     launch = [sys.executable, "-m", "accelerate.commands.launch", "--config_file", EXAMPLES / "accelerate.yaml"]
-    script = [EXAMPLES / "plain_trainer.py", *common, "--validation_file", files["validation_file"], "--teacher", student]
+    script = [
+        EXAMPLES / "plain_trainer.py",
+        *common,
+        "--validation_file",
+        files["validation_file"],
+        "--teacher",
+        student,
+    ]
     subprocess.run([*launch, "--main_process_port", str(port), *script], check=True)
     assert len(list(tmp_path.glob("_work/checkpoint-*/rng_state_*.pth"))) == 2
     assert_learned(tmp_path)
 
 
 def test_adversarial_adaptation(run, common, files, tmp_path):
-    run("adversarial_adaptation.py", *common, *as_words({name: files[name] for name in ("validation_file", "source_file")}))
+    run(
+        "adversarial_adaptation.py",
+        *common,
+        *as_words({name: files[name] for name in ("validation_file", "source_file")}),
+    )
     assert_learned(tmp_path)
 
 
@@ -71,7 +87,9 @@ def test_faq_service(run, files, base_model, tmp_path, monkeypatch):
 
 def test_onnx_only(run, student):
     pair = ("my card [SEP]", "card " * 30)
-    assert float(run("onnx_only.py", student, *pair)[-1]) == pytest.approx(Matcher.from_pretrained(student).predict([pair])[0], abs=1e-5)
+    assert float(run("onnx_only.py", student, *pair)[-1]) == pytest.approx(
+        Matcher.from_pretrained(student).predict([pair])[0], abs=1e-5
+    )
 
 
 @pytest.mark.parametrize("file", sorted((EXAMPLES / "experiments").glob("*.yaml")), ids=lambda file: file.stem)

@@ -43,7 +43,11 @@ def test_product_codes_decide_between_like_entries(faq_student):
     faq = FAQ.from_pretrained(faq_student)
     for code in ("XR-200", "XR-020", "XR-002"):
         faq.add(f"warranty {code}", f"See {code}.", code)
-    assert [best(faq, f"my {code} warranty") for code in ("xr200", "XR-020", "xr_002")] == ["XR-200", "XR-020", "XR-002"]
+    assert [best(faq, f"my {code} warranty") for code in ("xr200", "XR-020", "xr_002")] == [
+        "XR-200",
+        "XR-020",
+        "XR-002",
+    ]
 
 
 def test_edits_from_python(folder):
@@ -102,7 +106,10 @@ def test_two_editors_do_not_lose_each_others_work(folder):
 def test_asking_while_another_thread_edits(faq_student):
     faq = FAQ.from_pretrained(faq_student)
     with ThreadPoolExecutor(6) as pool:
-        jobs = [pool.submit(faq.add, f"zebra {n}", f"z{n}") if n % 10 == 0 else pool.submit(best, faq, "card card") for n in range(300)]
+        jobs = [
+            pool.submit(faq.add, f"zebra {n}", f"z{n}") if n % 10 == 0 else pool.submit(best, faq, "card card")
+            for n in range(300)
+        ]
     assert {job.result() for n, job in enumerate(jobs) if n % 10} == {"card"}
     assert len(faq.entries) == len(TOPICS) + 30
 
@@ -124,7 +131,9 @@ def test_a_pair_student_serves_an_faq_file(student, files, tmp_path):
         faq.settings = type(faq.settings)(rerank_weight=rerank_weight, slope=1, offset=0)
         assert [best(faq, f"my {topic} {topic}") for topic in TOPICS] == TOPICS
     answer = faq.ask("my card card", threshold=0)[0]
-    assert np.log(answer.score / (1 - answer.score)) == pytest.approx(faq.matcher.predict([("my card card", answer.question)])[0], abs=1e-4)
+    assert np.log(answer.score / (1 - answer.score)) == pytest.approx(
+        faq.matcher.predict([("my card card", answer.question)])[0], abs=1e-4
+    )
 
 
 def test_evaluate(faq_student, tmp_path, capsys):
@@ -135,7 +144,9 @@ def test_evaluate(faq_student, tmp_path, capsys):
     rank = 1 + [answer.id for answer in FAQ.from_pretrained(faq_student).ask("card card", 30, 0)].index("refund")
     assert [measures[name] for name in ("top1", "mrr", "recall_at_30")] == pytest.approx([2 / 3, (2 + 1 / rank) / 3, 1])
     assert measures["out_of_scope_declined"] == 1 and measures["answered_against_precision"][-1]["precision"] == 0.5
-    assert [(row["entry"], row["taken_for"], row["count"]) for row in measures["most_confused"]] == [("refund", "card", 1)]
+    assert [(row["entry"], row["taken_for"], row["count"]) for row in measures["most_confused"]] == [
+        ("refund", "card", 1)
+    ]
 
 
 def test_one_wording_an_entry_keeps_the_embedder(base_model, tmp_path):
@@ -154,8 +165,13 @@ def test_the_default_never_ends_below_the_embedder(files, base_model, tmp_path):
 def test_held_out_wordings_come_back(base_model, tmp_path):
     entries = [Entry(str(n), tuple(f"{TOPICS[n % 12]} {n} {word}" for word in "abc"), str(n)) for n in range(30)]
     kept, queries, ids = hold_out_wordings(entries, seed=0)
-    assert all({query, *kept[int(id)].questions} == set(entries[int(id)].questions) for query, id in zip(queries, ids, strict=True))
-    file = write_csv(tmp_path / "faq.csv", ["id", "question", "answer"], [(e.id, q, e.answer) for e in entries for q in e.questions])
+    assert all(
+        {query, *kept[int(id)].questions} == set(entries[int(id)].questions)
+        for query, id in zip(queries, ids, strict=True)
+    )
+    file = write_csv(
+        tmp_path / "faq.csv", ["id", "question", "answer"], [(e.id, q, e.answer) for e in entries for q in e.questions]
+    )
     assert hf_dakd.distill(faq_file=file, base_model=base_model, output_dir=tmp_path).rows["validation"] == 30
     assert list(FAQ.from_pretrained(tmp_path).entries) == entries
 

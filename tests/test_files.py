@@ -104,7 +104,9 @@ def test_a_tsv_field_that_opens_with_a_quote(tmp_path, second):
     assert read(tmp_path / "a.tsv") == [['"opens', "b", 1], [second, "d", 0], ["e", "f", 1]]
 
 
-cells = st.text(st.characters(codec="utf-8", exclude_characters="\0"), min_size=1, max_size=12).map(str.strip).filter(bool)
+cells = (
+    st.text(st.characters(codec="utf-8", exclude_characters="\0"), min_size=1, max_size=12).map(str.strip).filter(bool)
+)
 
 
 @given(st.lists(st.tuples(cells, cells), min_size=2, max_size=6), st.sampled_from(",;\t"))
@@ -133,7 +135,11 @@ def test_another_encoding_is_named_and_never_garbled(tmp_path, encoding):
         ("a.csv", "text_a,text_b,label,Label\na,b,1,0\n", "two columns are named"),
         ("a.csv", "", "expected the columns"),
         ("a.csv", "text_a,text_b,label\n", "no rows"),
-        ("a.jsonl", '{"text": "a", "label": 1}\n{"text": "b", "label": 0}\n{"text"\n', r"a\.jsonl, row 3: not valid JSON"),
+        (
+            "a.jsonl",
+            '{"text": "a", "label": 1}\n{"text": "b", "label": 0}\n{"text"\n',
+            r"a\.jsonl, row 3: not valid JSON",
+        ),
         ("a.xlsx", "not a workbook", "cannot read"),
         ("a.csv.gz", "not gzip", "cannot read"),
         ("a.docx", "", "save it as"),
@@ -244,7 +250,9 @@ def test_faq_entries(tmp_path):
     rows = [["q1", "A"], ["q2", "B"], ["q3", "A"], ["q1", "A"]]
     entries = load_faq(write_csv(tmp_path / "a.csv", ["Question", "Answer"], rows))
     assert [(entry.questions, entry.answer) for entry in entries] == [(("q1", "q3"), "A"), (("q2",), "B")]
-    assert {e.id for e in load_faq(write_csv(tmp_path / "b.csv", ["question", "answer"], rows[::-1]))} == {e.id for e in entries}
+    assert {e.id for e in load_faq(write_csv(tmp_path / "b.csv", ["question", "answer"], rows[::-1]))} == {
+        e.id for e in entries
+    }
     with_ids = [["007", "q1", "A"], ["007", "q2", ""], ["7", "q3", "A"]]
     file = write_csv(tmp_path / "c.csv", ["id", "question", "answer"], with_ids)
     assert load_faq(file) == [Entry("007", ("q1", "q2"), "A"), Entry("7", ("q3",), "A")]

@@ -37,10 +37,16 @@ def test_a_student_round_trips_and_carries_nothing_private(hub, flags, student, 
     repository = hub["team/pairs"]
     assert list(hub) == ["team/pairs"] and len(repository.commits) == 2
     assert not repository.private and not repository.files("main")
-    assert set(repository.files("next")) == set(MODEL_FILES) - {"faq.npz", "adapter_config.json", "adapter_model.safetensors"}
+    assert set(repository.files("next")) == set(MODEL_FILES) - {
+        "faq.npz",
+        "adapter_config.json",
+        "adapter_model.safetensors",
+    }
     assert_nothing_private(repository, tmp_path, task[0])
     expected = Matcher.from_pretrained(tmp_path).predict(PAIRS, raw_scores=True)
-    np.testing.assert_array_equal(Matcher.from_pretrained("team/pairs", revision="next").predict(PAIRS, raw_scores=True), expected)
+    np.testing.assert_array_equal(
+        Matcher.from_pretrained("team/pairs", revision="next").predict(PAIRS, raw_scores=True), expected
+    )
     teacher = TeacherLoader().load("team/pairs@next")
     np.testing.assert_allclose(teacher.score(list(zip(*PAIRS, strict=True)), False).logits[:, 0], expected, atol=0.1)
 
@@ -87,7 +93,9 @@ def test_an_adapter_is_a_teacher_by_hub_id(hub, flags, base_model, task, tmp_pat
     hf_dakd.train(**flags, model="team/base", lora=True, max_steps=2, output_dir=tmp_path / "adapter", push_to_hub=True)
     assert_nothing_private(hub["team/adapter"], tmp_path, task[0])
     texts = list(zip(*PAIRS, strict=True))
-    remote, local = (TeacherLoader().load(name).score(texts, False).logits for name in ("team/adapter", str(tmp_path / "adapter")))
+    remote, local = (
+        TeacherLoader().load(name).score(texts, False).logits for name in ("team/adapter", str(tmp_path / "adapter"))
+    )
     np.testing.assert_array_equal(remote, local)
     run_snippets(ModelCard.load("team/adapter"))
 

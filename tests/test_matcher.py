@@ -14,7 +14,14 @@ from datasets import Dataset
 from hypothesis import given
 from hypothesis import strategies as st
 from sentence_transformers import CrossEncoder
-from transformers import AutoModel, AutoModelForSequenceClassification, AutoTokenizer, Trainer, TrainingArguments, pipeline
+from transformers import (
+    AutoModel,
+    AutoModelForSequenceClassification,
+    AutoTokenizer,
+    Trainer,
+    TrainingArguments,
+    pipeline,
+)
 
 from hf_dakd import DAKDError, Matcher, new_student, save_student
 from hf_dakd.cli import main
@@ -55,15 +62,21 @@ def test_onnx_agrees_with_torch(untrained):
 def test_a_score_does_not_depend_on_its_batch(untrained, query, others):
     matcher = untrained[1]
     alone = [matcher.predict([(query, other)])[0] for other in others]
-    np.testing.assert_allclose(matcher.predict([(query, other) for other in others] * 15)[: len(others)], alone, atol=1e-4)
+    np.testing.assert_allclose(
+        matcher.predict([(query, other) for other in others] * 15)[: len(others)], alone, atol=1e-4
+    )
     for ranked in (matcher.rank(query, others), matcher.rank(query, matcher.index(others))):
-        np.testing.assert_allclose([hit["score"] for hit in ranked], [alone[hit["corpus_id"]] for hit in ranked], atol=1e-4)
+        np.testing.assert_allclose(
+            [hit["score"] for hit in ranked], [alone[hit["corpus_id"]] for hit in ranked], atol=1e-4
+        )
         np.testing.assert_allclose([hit["score"] for hit in ranked], sorted(alone, reverse=True), atol=1e-4)
 
 
 def test_torch_scores_do_not_depend_on_padding(untrained):
     together = torch_logits(untrained[0], *zip(*PAIRS, strict=True))
-    torch.testing.assert_close(together[:1], torch_logits(untrained[0], *zip(*PAIRS[:1], strict=True)), atol=1e-4, rtol=0)
+    torch.testing.assert_close(
+        together[:1], torch_logits(untrained[0], *zip(*PAIRS[:1], strict=True)), atol=1e-4, rtol=0
+    )
 
 
 @pytest.mark.parametrize("backbone", SHAPES)
@@ -133,8 +146,12 @@ def test_stock_loaders_give_matchers_scores(base_model, task, tmp_path, classes)
     save_student(*new_student("conv", task[0], LabelSpace(classes), "dakd", base_model, text_length=16), tmp_path)
     expected = Matcher.from_pretrained(tmp_path).predict(PAIRS)
     np.testing.assert_allclose(CrossEncoder(str(tmp_path)).predict(PAIRS), expected, atol=1e-4)
-    results = pipeline("text-classification", str(tmp_path))([{"text": a, "text_pair": b} for a, b in PAIRS], batch_size=4)
-    np.testing.assert_allclose([result["score"] for result in results], expected.reshape(len(PAIRS), -1).max(1), atol=1e-4)
+    results = pipeline("text-classification", str(tmp_path))(
+        [{"text": a, "text_pair": b} for a, b in PAIRS], batch_size=4
+    )
+    np.testing.assert_allclose(
+        [result["score"] for result in results], expected.reshape(len(PAIRS), -1).max(1), atol=1e-4
+    )
 
 
 WITHOUT_THE_PACKAGE = """
@@ -158,7 +175,13 @@ def test_loads_offline_where_the_package_is_not_installed(student, matcher, tmp_
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     monkeypatch.setenv("HF_HOME", str(tmp_path / "home"))
     query, others = "my parcel", ["where is the parcel", "refund please", "parcel"]
-    command = [sys.executable, "-c", WITHOUT_THE_PACKAGE, json.dumps([str(student), query, others]), str(tmp_path / "again")]
+    command = [
+        sys.executable,
+        "-c",
+        WITHOUT_THE_PACKAGE,
+        json.dumps([str(student), query, others]),
+        str(tmp_path / "again"),
+    ]
     output = subprocess.run(command, check=True, stdout=subprocess.PIPE, cwd=tmp_path).stdout
     expected = matcher.predict([(query, other) for other in others])
     np.testing.assert_allclose(json.loads(output.splitlines()[-1]), [expected] * 3, atol=1e-4)
@@ -206,7 +229,9 @@ def test_candidates_and_top_k(matcher):
     best = matcher.rank("refund refund please", stored, top_k=2)
     assert [stored[hit["corpus_id"]] for hit in best] == ["my refund"] * 2
     assert best[0]["score"] == pytest.approx(ranked[0]["score"], abs=1e-5)
-    assert matcher.rank("a", []) == matcher.rank("a", matcher.index([])) == matcher.rank("a", corpus, candidates=[]) == []
+    assert (
+        matcher.rank("a", []) == matcher.rank("a", matcher.index([])) == matcher.rank("a", corpus, candidates=[]) == []
+    )
     assert matcher.predict([]).shape == (0,)
 
 
@@ -245,10 +270,14 @@ def test_many_threads(matcher, monkeypatch):
     monkeypatch.setattr("hf_dakd.inference.tokenising.MOST_WORDS", 5)
     queries, others = [f"{a} x{n}" for n, (a, _, _) in enumerate(make_pairs(400))], [b for _, b in PAIRS]
     with ThreadPoolExecutor(8) as pool:
-        assert list(pool.map(lambda query: matcher.rank(query, others), queries)) == [matcher.rank(q, others) for q in queries]
+        assert list(pool.map(lambda query: matcher.rank(query, others), queries)) == [
+            matcher.rank(q, others) for q in queries
+        ]
 
 
-@pytest.mark.parametrize("name", ["config.json", "tokenizer.json", "onnx/encoder.onnx", "onnx/scorer.onnx", "model.safetensors"])
+@pytest.mark.parametrize(
+    "name", ["config.json", "tokenizer.json", "onnx/encoder.onnx", "onnx/scorer.onnx", "model.safetensors"]
+)
 @pytest.mark.parametrize("damage", ["truncated", "missing"])
 def test_a_damaged_file_gives_one_line(student, tmp_path, name, damage):
     folder = shutil.copytree(student, tmp_path / "copy", ignore=shutil.ignore_patterns("_work"))

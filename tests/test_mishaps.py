@@ -28,7 +28,11 @@ def earlier(student, tmp_path):
 
 
 def contents(folder):
-    return {file.relative_to(folder): file.read_bytes() for file in folder.rglob("*") if file.is_file() and "_work" not in file.parts}
+    return {
+        file.relative_to(folder): file.read_bytes()
+        for file in folder.rglob("*")
+        if file.is_file() and "_work" not in file.parts
+    }
 
 
 def test_nothing_is_overwritten_unasked(flags, earlier, tmp_path):
@@ -66,7 +70,11 @@ def test_an_interrupted_move_never_loads_as_a_mix_and_is_finished_later(earlier,
         done.append(replace(path, target))
 
     new = {Path(name): b"new" for name in ("config.json", "model.safetensors", "tokenizer.json")}
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt), publishing(earlier, overwrite=True) as folder:
+    with (
+        monkeypatch.context() as patch,
+        pytest.raises(KeyboardInterrupt),
+        publishing(earlier, overwrite=True) as folder,
+    ):
         patch.setattr(Path, "replace", dying)
         for name, data in new.items():
             (folder / name).write_bytes(data)
@@ -78,7 +86,10 @@ def test_an_interrupted_move_never_loads_as_a_mix_and_is_finished_later(earlier,
 
 def test_killed_and_interrupted_runs_continue_to_the_same_student(flags, earlier, tmp_path, capsys):
     given = flags | {"student": "conv", "mined_rows": 2000, "early_stopping_patience": 0, "overwrite": True}
-    command, before = [sys.executable, "-m", "hf_dakd", "distill", *as_words(given | {"output_dir": earlier})], contents(earlier)
+    command, before = (
+        [sys.executable, "-m", "hf_dakd", "distill", *as_words(given | {"output_dir": earlier})],
+        contents(earlier),
+    )
     for cue, how in (("Training conv", signal.SIGKILL), ("Judging", signal.SIGINT)):
         with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
             next(line for line in process.stderr if cue in line)
@@ -106,19 +117,27 @@ def test_a_second_run_in_the_same_folder_is_refused(flags, tmp_path):
 @pytest.mark.parametrize("name", ["conv", "transformer", "dam", "bimpm", "textcnn", "faq", "checkpoint"])
 def test_stored_models_of_format_1_give_their_scores(name):
     stored = json.loads((STORED / "scores.json").read_text())
-    inputs = AutoTokenizer.from_pretrained(STORED / name)(*zip(*stored["pairs"], strict=True), padding=True, return_tensors="pt")
+    inputs = AutoTokenizer.from_pretrained(STORED / name)(
+        *zip(*stored["pairs"], strict=True), padding=True, return_tensors="pt"
+    )
     logits = AutoModelForSequenceClassification.from_pretrained(STORED / name)(**inputs).logits.detach()
     np.testing.assert_allclose(logits[:, 0].sigmoid(), stored["scores"][name], atol=1e-4)
     if name != "checkpoint":
         served = Matcher.from_pretrained(STORED / name).predict(stored["pairs"])
-        np.testing.assert_allclose(served, stored["scores"][name], atol=0.02 if name in ("transformer", "faq") else 1e-4)
+        np.testing.assert_allclose(
+            served, stored["scores"][name], atol=0.02 if name in ("transformer", "faq") else 1e-4
+        )
 
 
 def test_the_stored_faq_of_format_1_gives_its_answers():
     faq = FAQ.from_pretrained(STORED / "faq")
     for question, (entry, score) in json.loads((STORED / "scores.json").read_text())["answers"].items():
         answer = faq.ask(question, threshold=0)[0]
-        assert (answer.id, answer.answer, answer.score) == (entry, f"All about {entry}.", pytest.approx(score, abs=1e-3))
+        assert (answer.id, answer.answer, answer.score) == (
+            entry,
+            f"All about {entry}.",
+            pytest.approx(score, abs=1e-3),
+        )
 
 
 def test_the_stored_checkpoint_of_format_1_resumes(tmp_path):

@@ -41,7 +41,9 @@ def test_text_embeddings_inference_formats(client, faq):
     ranked = faq.matcher.rank(QUERY, TEXTS)
     assert ranked[0]["corpus_id"] == 1
     body = {"query": QUERY, "texts": TEXTS, "truncation_direction": "Right"}
-    assert client.post("/rerank", json=body).json() == [{"index": hit["corpus_id"], "score": hit["score"]} for hit in ranked]
+    assert client.post("/rerank", json=body).json() == [
+        {"index": hit["corpus_id"], "score": hit["score"]} for hit in ranked
+    ]
     raw = client.post("/rerank", json=body | {"raw_scores": True, "return_text": True}).json()
     assert raw[0]["text"] == TEXTS[1] and raw[-1]["score"] < 0
     one = [{"score": pytest.approx(ranked[0]["score"], abs=1e-5), "label": "match"}]
@@ -54,7 +56,10 @@ def test_jina_format(client):
     reply = client.post("/v1/rerank", json=body).json()
     assert [(hit["index"], hit["document"]) for hit in reply["results"]] == [(1, {"text": TEXTS[1]})]
     assert reply["usage"] == {"total_tokens": 11}
-    assert set(client.post("/v1/rerank", json=body | {"return_documents": False}).json()["results"][0]) == {"index", "relevance_score"}
+    assert set(client.post("/v1/rerank", json=body | {"return_documents": False}).json()["results"][0]) == {
+        "index",
+        "relevance_score",
+    }
 
 
 def test_ask_info_and_metrics(client, faq):
@@ -97,11 +102,19 @@ def test_errors(client, route, body, status):
     assert (reply.status_code, set(reply.json())) == (status, {"error", "error_type"})
 
 
-values = st.recursive(st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=8), lambda inner: st.lists(inner, max_size=3))
-keys = st.sampled_from("query texts documents inputs question top_k top_n threshold truncate raw_scores".split())
+values = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=8),
+    lambda inner: st.lists(inner, max_size=3),
+)
+keys = st.sampled_from(
+    ["query", "texts", "documents", "inputs", "question", "top_k", "top_n", "threshold", "truncate", "raw_scores"]
+)
 
 
-@given(st.sampled_from(["/rerank", "/predict", "/ask", "/v1/rerank", "/v2/rerank"]), st.dictionaries(keys, values, max_size=2))
+@given(
+    st.sampled_from(["/rerank", "/predict", "/ask", "/v1/rerank", "/v2/rerank"]),
+    st.dictionaries(keys, values, max_size=2),
+)
 def test_any_body_gets_an_answer_or_a_clear_refusal(client, route, changes):
     valid = {"query": "a", "texts": ["b"], "documents": ["b"], "inputs": ["a", "b"], "question": "a"}
     reply = client.post(route, content=json.dumps(valid | changes), headers={"Content-Type": "application/json"})
@@ -113,7 +126,12 @@ def test_an_overloaded_server_answers_429_and_recovers(faq):
         transport = httpx.ASGITransport(create_app(faq.matcher, faq, max_queue=4))
         async with httpx.AsyncClient(transport=transport, base_url="http://127.0.0.1") as client:
             return [
-                [reply.status_code for reply in await asyncio.gather(*(client.post("/ask", json={"question": "a"}) for _ in range(size)))]
+                [
+                    reply.status_code
+                    for reply in await asyncio.gather(
+                        *(client.post("/ask", json={"question": "a"}) for _ in range(size))
+                    )
+                ]
                 for size in (20, 4)
             ]
 
@@ -148,8 +166,14 @@ def eventually(condition):
 def test_the_real_cohere_client_with_a_key_and_two_workers(faq_student):
     with server(faq_student, "--api_key", "open-sesame", "--workers", "2") as (url, process):
         for client in (cohere.ClientV2, cohere.Client):
-            results = client(api_key="open-sesame", base_url=url).rerank(model="any", query=QUERY, documents=TEXTS, top_n=2).results
-            assert len(results) == 2 and results[0].index == 1 and results[0].relevance_score > results[1].relevance_score
+            results = (
+                client(api_key="open-sesame", base_url=url)
+                .rerank(model="any", query=QUERY, documents=TEXTS, top_n=2)
+                .results
+            )
+            assert (
+                len(results) == 2 and results[0].index == 1 and results[0].relevance_score > results[1].relevance_score
+            )
         with pytest.raises(cohere.UnauthorizedError):
             cohere.ClientV2(api_key="wrong", base_url=url).rerank(model="any", query=QUERY, documents=TEXTS)
         assert httpx.get(f"{url}/metrics").status_code == 401
@@ -181,7 +205,10 @@ def test_the_page_in_a_browser_follows_edits_and_keeps_text_as_text(faq_student,
         assert main(["faq", "edit", str(folder), "--id", "refund", "--answer", MARKUP]) == 0
         eventually(lambda: "bold" in httpx.post(f"{url}/ask", json={"question": "refund refund please"}).text)
         quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
-        page, requested = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet).new_page(), []
+        page, requested = (
+            playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet).new_page(),
+            [],
+        )
         page.on("request", lambda request: requested.append(request.url))
         page.goto(url)
         page.fill("#question", "refund refund please")

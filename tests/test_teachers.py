@@ -128,7 +128,9 @@ def test_the_cache_is_used_until_the_teacher_or_the_rows_change(tmp_path):
     assert not np.allclose(cache.scores(teacher, TEXTS[::-1]).logits, first)
     teacher.model = None
     np.testing.assert_array_equal(cache.scores(teacher, TEXTS).logits, first)
-    assert not np.allclose(cache.scores(TeacherLoader().load(save_classifier(tmp_path / "teacher", 2)), TEXTS).logits, first)
+    assert not np.allclose(
+        cache.scores(TeacherLoader().load(save_classifier(tmp_path / "teacher", 2)), TEXTS).logits, first
+    )
 
 
 def test_code_and_pickles_need_asking_for(tmp_path, monkeypatch):
@@ -154,7 +156,9 @@ def test_lora_adapters_keep_their_heads_and_names_and_share_one_base(base_model,
     folders, measured = [], []
     for seed, names in enumerate([("neutral", "entailment"), ("no", "yes")]):
         files = {
-            f"{split}_file": write_pairs(tmp_path / f"{split}.csv", [(a, b, names[y]) for a, b, y in make_pairs(120, n)])
+            f"{split}_file": write_pairs(
+                tmp_path / f"{split}.csv", [(a, b, names[y]) for a, b, y in make_pairs(120, n)]
+            )
             for n, split in enumerate(["train", "validation"])
         }
         folders.append(str(tmp_path / f"adapter{seed}"))
@@ -168,17 +172,25 @@ def test_lora_adapters_keep_their_heads_and_names_and_share_one_base(base_model,
     for teacher, folder, metrics in zip((first, second), folders, measured, strict=True):
         scorer = load_scorer(folder)
         np.testing.assert_allclose(teacher.score(texts, False).logits, scorer.logits(texts), atol=1e-5)
-        assert hf_dakd.evaluation.metrics.measure(scorer.score(texts), labels_of(task[1]), BINARY, scorer.threshold) == pytest.approx(metrics, abs=1e-3)
-    stock = AutoPeftModelForSequenceClassification.from_pretrained(folder, id2label=AutoConfig.from_pretrained(folder).id2label)
+        assert hf_dakd.evaluation.metrics.measure(
+            scorer.score(texts), labels_of(task[1]), BINARY, scorer.threshold
+        ) == pytest.approx(metrics, abs=1e-3)
+    stock = AutoPeftModelForSequenceClassification.from_pretrained(
+        folder, id2label=AutoConfig.from_pretrained(folder).id2label
+    )
     logits = stock(**AutoTokenizer.from_pretrained(folder)(*texts, padding=True, return_tensors="pt")).logits.detach()
     np.testing.assert_allclose(logits, scorer.logits(texts), atol=1e-4)
 
 
 def test_an_adapter_made_elsewhere_keeps_its_head(base_model, tmp_path):
     base = AutoModelForSequenceClassification.from_pretrained(base_model, num_labels=3)
-    model = get_peft_model(base, LoraConfig(task_type="SEQ_CLS", init_lora_weights=False, modules_to_save=["pooler"])).eval()
+    model = get_peft_model(
+        base, LoraConfig(task_type="SEQ_CLS", init_lora_weights=False, modules_to_save=["pooler"])
+    ).eval()
     model.save_pretrained(tmp_path)
-    expected = model(**AutoTokenizer.from_pretrained(base_model)(*TEXTS, padding=True, return_tensors="pt")).logits.detach()
+    expected = model(
+        **AutoTokenizer.from_pretrained(base_model)(*TEXTS, padding=True, return_tensors="pt")
+    ).logits.detach()
     np.testing.assert_allclose(TeacherLoader().load(str(tmp_path)).score(TEXTS, False).logits, expected, atol=1e-5)
 
 

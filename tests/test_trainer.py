@@ -35,7 +35,10 @@ def taught_rows(count=24, sources=1):
     generator = np.random.default_rng(0)
     teachers = {
         name: Guidance(
-            generator.normal(size=(count, 1)), generator.random(count), np.ones(count), generator.normal(size=(count - 4, size))
+            generator.normal(size=(count, 1)),
+            generator.random(count),
+            np.ones(count),
+            generator.normal(size=(count - 4, size)),
         )
         for name, size in (("first", 5), ("second", 3))
     }
@@ -43,7 +46,9 @@ def taught_rows(count=24, sources=1):
     return with_sources(target, [rows_of(count, seed, "z " * seed) for seed in range(1, sources + 1)])
 
 
-def trainer_for(base_model, folder, method="dakd-grl", backbone="conv", rows=None, validation=None, dropout=0.0, **flags):
+def trainer_for(
+    base_model, folder, method="dakd-grl", backbone="conv", rows=None, validation=None, dropout=0.0, **flags
+):
     rows = taught_rows(sources=int(METHODS[method].sources)) if rows is None else rows
     set_seed(0)
     model, tokenizer = new_student(backbone, rows, LABELS, method, base_model, dropout=dropout, width=16)
@@ -117,7 +122,9 @@ def test_unlabelled_rows_give_no_task_loss(base_model, tmp_path):
 
 def test_gradients_equal_kamaths_equations(base_model, tmp_path, monkeypatch):
     weight = 0.37
-    trainer = trainer_for(base_model, tmp_path, "grl", "bimpm", with_sources(rows_of(10), [rows_of(6, 1)]), domain_weight=weight)
+    trainer = trainer_for(
+        base_model, tmp_path, "grl", "bimpm", with_sources(rows_of(10), [rows_of(6, 1)]), domain_weight=weight
+    )
     model, batch = trainer.model, whole_batch(trainer)
     actual = gradients(model, trainer.compute_loss(model, batch))
 
@@ -158,7 +165,9 @@ def test_reversal_pulls_shared_features_together_and_leaves_private_ones_apart(b
         for domain, rows in enumerate(shifted(7)):
             ids = trainer.processing_class(list(rows["text_a"]))["input_ids"]
             with torch.no_grad():
-                encoded = trainer.model.encode(torch.tensor(np.concatenate(ids)), torch.tensor(list(map(len, ids))), domain)
+                encoded = trainer.model.encode(
+                    torch.tensor(np.concatenate(ids)), torch.tensor(list(map(len, ids))), domain
+                )
             features.append([encoded.texts.mean(states).numpy() for states in encoded.states])
         return [np.linalg.norm(a.mean(0) - b.mean(0)) for a, b in zip(*features, strict=True)]
 
@@ -238,10 +247,17 @@ def test_the_best_checkpoint_comes_back_whole(base_model, tmp_path):
 def test_terms_and_expertise_reach_trackers(base_model, tmp_path):
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-    trainer_for(base_model, tmp_path, max_steps=2, logging_steps=1, report_to="tensorboard", remove_unused_columns=True).train()
+    trainer_for(
+        base_model, tmp_path, max_steps=2, logging_steps=1, report_to="tensorboard", remove_unused_columns=True
+    ).train()
     tags = EventAccumulator(str(next(tmp_path.rglob("events.out*")))).Reload().Tags()["scalars"]
     terms = ("task", "kd", "hint", "shared_domain", "private_domain")
-    expected = [*(f"{term}_loss" for term in terms), "shared_discriminator_accuracy", "expertise/first", "expertise/second"]
+    expected = [
+        *(f"{term}_loss" for term in terms),
+        "shared_discriminator_accuracy",
+        "expertise/first",
+        "expertise/second",
+    ]
     assert {f"train/{name}" for name in expected} <= set(tags)
 
 

@@ -7,7 +7,6 @@ target_teacher: transformer
 expertise: published
 mined_rows: 0
 per_device_train_batch_size: 64
-text_length: 50
 num_train_epochs: 3
 seeds: [1, 2, 3, 4, 5]
 methods:

@@ -12,13 +12,61 @@ from .columns import fold
 
 POSITIVE = frozenset(
     fold(name)
-    for name in "1,yes,y,true,t,duplicate,dup,is duplicate,match,same,similar,paraphrase,equivalent,entailment,"
-    "positive,relevant,sí,si,verdadero,да,истина,ja,wahr,oui,vrai".split(",")
+    for name in [
+        "1",
+        "yes",
+        "y",
+        "true",
+        "t",
+        "duplicate",
+        "dup",
+        "is duplicate",
+        "match",
+        "same",
+        "similar",
+        "paraphrase",
+        "equivalent",
+        "entailment",
+        "positive",
+        "relevant",
+        "sí",
+        "si",
+        "verdadero",
+        "да",
+        "истина",
+        "ja",
+        "wahr",
+        "oui",
+        "vrai",
+    ]
 )
 NEGATIVE = frozenset(
     fold(name)
-    for name in "0,no,n,false,f,not duplicate,non duplicate,no match,different,not similar,not paraphrase,"
-    "not equivalent,not entailment,non entailment,negative,irrelevant,falso,нет,ложь,nein,falsch,non,faux".split(",")
+    for name in [
+        "0",
+        "no",
+        "n",
+        "false",
+        "f",
+        "not duplicate",
+        "non duplicate",
+        "no match",
+        "different",
+        "not similar",
+        "not paraphrase",
+        "not equivalent",
+        "not entailment",
+        "non entailment",
+        "negative",
+        "irrelevant",
+        "falso",
+        "нет",
+        "ложь",
+        "nein",
+        "falsch",
+        "non",
+        "faux",
+    ]
 )
 NLI = frozenset({"entailment", "neutral", "contradiction"})
 MOST_NUMBERED_CLASSES = 20

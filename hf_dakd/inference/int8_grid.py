@@ -57,7 +57,9 @@ def grids(model: Any, tokenizer: Any) -> dict[str, Grid]:
 
     layers = model.stem.layers.named_modules(prefix="stem.layers")
     hooks = [
-        layer.register_forward_pre_hook(partial(observe, name)) for name, layer in layers if isinstance(layer, torch.nn.Linear)
+        layer.register_forward_pre_hook(partial(observe, name))
+        for name, layer in layers
+        if isinstance(layer, torch.nn.Linear)
     ]
     texts = Path(__file__).with_name("off_topic.txt").read_text(encoding="utf-8").splitlines()
     ids = tokenizer(texts, truncation=True, max_length=model.config.text_length + 2)["input_ids"]

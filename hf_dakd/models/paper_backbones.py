@@ -85,7 +85,9 @@ class BiMPMBackbone(Backbone):
             cosines = normalize(p, dim=-1) @ normalize(q, dim=-1).transpose(1, 2)
             norms_p, norms_q = (_inverse_norms(x, weights[1]).transpose(1, 2) for x in (p, q))
             products = (p[:, None] * weights[1][:, None]).flatten(1, 2) @ q.transpose(1, 2)
-            every_pair = products.view(p.shape[0], -1, p.shape[1], q.shape[1]) * norms_p[..., None] * norms_q[:, :, None]
+            every_pair = (
+                products.view(p.shape[0], -1, p.shape[1], q.shape[1]) * norms_p[..., None] * norms_q[:, :, None]
+            )
             found_a += _match_one_way(p, Side(q, b.mask), cosines, every_pair.amax(3), weights, direction)
             found_b += _match_one_way(
                 q, Side(p, a.mask), cosines.transpose(1, 2), every_pair.amax(2), weights, direction

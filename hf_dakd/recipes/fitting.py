@@ -34,7 +34,11 @@ def schedule(backbone: str, rows: int) -> dict[str, Any]:
     shape = SHAPES[backbone]
     return {
         "learning_rate": shape.learning_rate,
-        "num_train_epochs": shape.epochs if rows <= shape.many_rows else 2 if rows > PLENTY_OF_ROWS else max(2, shape.epochs // 2),
+        "num_train_epochs": shape.epochs
+        if rows <= shape.many_rows
+        else 2
+        if rows > PLENTY_OF_ROWS
+        else max(2, shape.epochs // 2),
         "per_device_train_batch_size": 16 if rows < 2_000 else 32 if rows <= 20_000 else 64 if rows <= 60_000 else 128,
     }
 
@@ -106,7 +110,11 @@ def _cross_encoder(loader: TeacherLoader, name: str, labels: LabelSpace, pairs: 
     folder, _ = loader.folder(name)
     with explained(f"cannot load {name}"):
         model, loaded = AutoModelForSequenceClassification.from_pretrained(
-            folder, output_loading_info=True, ignore_mismatched_sizes=True, num_labels=labels.logit_count, **loader.options
+            folder,
+            output_loading_info=True,
+            ignore_mismatched_sizes=True,
+            num_labels=labels.logit_count,
+            **loader.options,
         )
         tokenizer = loader.tokenizer(folder, model.config)
     model.config.update(
@@ -119,7 +127,13 @@ def _cross_encoder(loader: TeacherLoader, name: str, labels: LabelSpace, pairs: 
         model.name_or_path = model.config.name_or_path = str(folder.resolve()) if folder == Path(name) else name
         # A pooler that the base model lacks starts at random, so the adapter must carry it.
         pooler = ["pooler"] if any("pooler" in key for key in loaded["missing_keys"]) else None
-        settings = LoraConfig(task_type="SEQ_CLS", r=LORA_RANK, lora_alpha=2 * LORA_RANK, target_modules="all-linear", modules_to_save=pooler)
+        settings = LoraConfig(
+            task_type="SEQ_CLS",
+            r=LORA_RANK,
+            lora_alpha=2 * LORA_RANK,
+            target_modules="all-linear",
+            modules_to_save=pooler,
+        )
         model = get_peft_model(model, settings)
     return model, tokenizer
 

@@ -64,7 +64,9 @@ class DistillOptions(RunOptions):
     source_model: str = _flag("transformer", "The backbone or pretrained model of teachers trained on source files.")
     source_epochs: float = _flag(2.0, "Epochs for teachers trained on source files.")
     max_source_rows: int | None = _flag(None, "Use a sample of at most this many rows of each source domain.")
-    target_teacher: str = _flag("auto", "A backbone or pretrained model to fine-tune on the target as a teacher, or none.")
+    target_teacher: str = _flag(
+        "auto", "A backbone or pretrained model to fine-tune on the target as a teacher, or none."
+    )
     student: str = _flag("auto", "conv, transformer, transformer-N, dam, bimpm or textcnn; auto tries the fast ones.")
     expertise: str = _flag("calibrated", "How teachers are weighed: calibrated, or published for Chen's formulas.")
     mined_rows: int | None = _flag(None, "How many new rows to make for the teachers to label. By default, chosen.")

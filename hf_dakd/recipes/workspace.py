@@ -218,7 +218,9 @@ def _adopt(checkpoint: Path, run: Path, config: Any) -> None:
     with explained(f"{checkpoint} is not a checkpoint"):
         step = json.loads((checkpoint / STATE_FILE).read_bytes())["global_step"]
         saved = json.loads((checkpoint / "config.json").read_bytes()) if (checkpoint / "config.json").exists() else {}
-    fits = all(saved.get(key) == getattr(config, key, None) for key in ("backbone", "encoder_layers", "shared", "private"))
+    fits = all(
+        saved.get(key) == getattr(config, key, None) for key in ("backbone", "encoder_layers", "shared", "private")
+    )
     if not fits:
         logger.info(f"{checkpoint} is of another kind of model, so it is not used for this one")
     elif not (run / f"checkpoint-{step}").exists():
