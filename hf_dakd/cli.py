@@ -1,6 +1,7 @@
 """The `dakd` command: arguments in, one call, result out. Each command imports only what it needs."""
 
 import argparse
+import io
 import json
 import logging
 import os
@@ -197,6 +198,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     log, handler = logging.getLogger("hf_dakd"), logging.StreamHandler()
     log.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
     log.addHandler(handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # Piped output would otherwise take the locale's encoding.
     try:
         if words and words[0] in TRAINING_COMMANDS:
             _train(words[0], words[1:])
@@ -204,7 +207,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             args = _parser().parse_args(words)
             args.run(args)
     except KeyboardInterrupt:
-        print("\ndakd: interrupted; the same command continues from here", file=sys.stderr)
+        print("\ndakd: interrupted", file=sys.stderr)
         return 130
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

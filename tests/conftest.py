@@ -22,38 +22,8 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 quieten_libraries()
 
-TOPICS = [
-    "password",
-    "parcel",
-    "refund",
-    "invoice",
-    "coupon",
-    "address",
-    "account",
-    "card",
-    "delivery",
-    "return",
-    "price",
-    "warranty",
-]
-FILLERS = [
-    "how",
-    "do",
-    "i",
-    "my",
-    "the",
-    "where",
-    "is",
-    "can",
-    "you",
-    "help",
-    "with",
-    "please",
-    "about",
-    "need",
-    "a",
-    "question",
-]
+TOPICS = ("password parcel refund invoice coupon address account card delivery return price warranty").split()
+FILLERS = ("how do i my the where is can you help with please about need a question").split()
 
 
 def question(topic, generator):

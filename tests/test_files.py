@@ -17,7 +17,7 @@ from openpyxl import Workbook, load_workbook
 
 from hf_dakd import DAKDError, limits, load_labelled
 from hf_dakd.data.columns import FileOptions
-from hf_dakd.data.faq_files import Entry, load_faq
+from hf_dakd.data.faq_files import Entry, load_faq, load_queries
 from hf_dakd.data.labels import LabelSpace
 from hf_dakd.data.rows import load_unlabelled, sides
 from hf_dakd.data.splitting import hold_out, report_conflicts
@@ -133,6 +133,7 @@ def test_another_encoding_is_named_and_never_garbled(tmp_path, encoding):
         ("a.csv", 'text_a,text_b,label\n"a,b,1\nc,d,0\n', r"a\.csv, row 2: a quote"),
         ("a.csv", "left,right,label\na,b,1\n", "expected the columns .*found 'left,right,label'"),
         ("a.csv", "text_a,text_b,label,Label\na,b,1,0\n", "two columns are named"),
+        ("a.csv", "query,passage,label\na,b,1\n", "expected the columns"),
         ("a.csv", "", "expected the columns"),
         ("a.csv", "text_a,text_b,label\n", "no rows"),
         (
@@ -146,7 +147,7 @@ def test_another_encoding_is_named_and_never_garbled(tmp_path, encoding):
         ("a.csv", "text,label\n" + "a" * 100_001 + ",1\n", "row 2.*limit of 100,000"),
         ("a.csv", "a" * 10_000_001, "limit of 10,000,000"),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_bad_files_name_the_cause(tmp_path, name, content, message):
     (tmp_path / name).write_text(content)
@@ -179,7 +180,7 @@ def labels_of(tmp_path, typed, **options):
         (["duplicate", "not_duplicate"], ("not_duplicate", "duplicate"), [1, 0]),
         (["Entailment", "neutral", "entails"], ("neutral", "entailment"), [1, 0, 1]),
         (["duplicate", "other"], ("other", "duplicate"), [1, 0]),
-        (["1", "0", "", "-1"], ("0", "1"), [1, 0, None, None]),
+        (["1", "0", "", "-1", "NaN", "#N/A"], ("0", "1"), [1, 0, None, None, None, None]),
         (["1", "-1"], ("-1", "1"), [1, 0]),
         (["0,5", "1", "2.25", "-1", ""], (), [0.5, 1, 2.25, -1, None]),
         (["neutral", "Entailment", "contradiction"] * 2, ("contradiction", "entailment", "neutral"), [2, 1, 0] * 2),
@@ -253,6 +254,8 @@ def test_faq_entries(tmp_path):
     assert {e.id for e in load_faq(write_csv(tmp_path / "b.csv", ["question", "answer"], rows[::-1]))} == {
         e.id for e in entries
     }
+    queries = write_csv(tmp_path / "q.csv", ["query", "id"], [["x", "B"], ["y", ""]])
+    assert load_queries(queries, [entry.id for entry in entries], FileOptions()) == (["x", "y"], [entries[1].id, None])
     with_ids = [["007", "q1", "A"], ["007", "q2", ""], ["7", "q3", "A"]]
     file = write_csv(tmp_path / "c.csv", ["id", "question", "answer"], with_ids)
     assert load_faq(file) == [Entry("007", ("q1", "q2"), "A"), Entry("7", ("q3",), "A")]

@@ -166,8 +166,8 @@ model = AutoModelForSequenceClassification.from_pretrained(folder, **trust)
 ranked = sorted(CrossEncoder(folder, **trust).rank(query, texts), key=lambda hit: hit["corpus_id"])
 piped = pipeline("text-classification", folder, **trust)([{"text": query, "text_pair": text} for text in texts])
 model.save_pretrained(sys.argv[2])
-scores = [model(**inputs).logits[:, 0].sigmoid().tolist(), *([float(hit["score"]) for hit in hits] for hits in (ranked, piped))]
-print(json.dumps(scores))
+scores = [[float(hit["score"]) for hit in hits] for hits in (ranked, piped)]
+print(json.dumps([*scores, model(**inputs).logits[:, 0].sigmoid().tolist()]))
 """
 
 
@@ -224,7 +224,7 @@ def test_candidates_and_top_k(matcher):
     stored = [f"my {topic}" for topic in TOPICS] * 10
     corpus = matcher.index(stored)
     ranked = matcher.rank("refund refund please", corpus, candidates=[3, 110, 17])
-    assert [hit["corpus_id"] for hit in ranked][0] == 110
+    assert ranked[0]["corpus_id"] == 110
     assert {hit["corpus_id"] for hit in ranked} == {3, 110, 17}
     best = matcher.rank("refund refund please", stored, top_k=2)
     assert [stored[hit["corpus_id"]] for hit in best] == ["my refund"] * 2

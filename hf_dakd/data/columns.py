@@ -4,6 +4,8 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from ..fields import flag
+
 PAIR_NAMES = (
     ("text_a", "text_b"),
     ("sentence1", "sentence2"),
@@ -12,8 +14,11 @@ PAIR_NAMES = (
     ("text1", "text2"),
     ("sentence_a", "sentence_b"),
     ("question_a", "question_b"),
+    ("text", "text_pair"),
 )
-TEXT_NAMES = ("text", "sentence", "query", "question")
+TEXT_NAMES = ("text", "sentence")
+# Beside a label these are usually half of a pair, so only unlabelled files may use them.
+LOG_NAMES = (*TEXT_NAMES, "query", "question")
 LABEL_NAMES = ("label", "labels", "is_duplicate", "gold_label")
 
 
@@ -55,13 +60,13 @@ class Columns:
 class FileOptions:
     """How to read the user's files."""
 
-    encoding: str = field(default="utf-8", metadata={"help": "Encoding of text files, such as cp1252 or utf-16."})
-    text_a_column: str | None = field(default=None, metadata={"help": "Column of a pair's first text."})
-    text_b_column: str | None = field(default=None, metadata={"help": "Column of a pair's second text."})
-    text_column: str | None = field(default=None, metadata={"help": "Column of single texts, or of FAQ questions."})
-    label_column: str | None = field(default=None, metadata={"help": "Column of labels."})
-    answer_column: str | None = field(default=None, metadata={"help": "Column of FAQ answers."})
-    id_column: str | None = field(default=None, metadata={"help": "Column of FAQ entry ids."})
+    encoding: str = flag("utf-8", "Encoding of text files, such as cp1252 or utf-16.")
+    text_a_column: str | None = flag(None, "Column of a pair's first text.")
+    text_b_column: str | None = flag(None, "Column of a pair's second text.")
+    text_column: str | None = flag(None, "Column of single texts, or of FAQ questions.")
+    label_column: str | None = flag(None, "Column of labels.")
+    answer_column: str | None = flag(None, "Column of FAQ answers.")
+    id_column: str | None = flag(None, "Column of FAQ entry ids.")
 
     def texts(self, *, pairs: bool = True, singles: bool = True, labelled: bool = False) -> Columns:
         layouts: list[dict[str, Sequence[str]]] = []
@@ -71,7 +76,10 @@ class FileOptions:
                 for first, second in PAIR_NAMES
             ]
         if singles and not (pairs and (self.text_a_column or self.text_b_column)):
-            layouts.insert(0 if self.text_column else len(layouts), {"text_a": _named(self.text_column, TEXT_NAMES)})
+            layouts.insert(
+                0 if self.text_column else len(layouts),
+                {"text_a": _named(self.text_column, TEXT_NAMES if labelled else LOG_NAMES)},
+            )
         label = {"label": _named(self.label_column, LABEL_NAMES)} if labelled else {}
         return Columns([layout | label for layout in layouts])
 

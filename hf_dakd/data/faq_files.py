@@ -75,6 +75,8 @@ def load_queries(source: Any, ids: Collection[str], options: FileOptions) -> tup
     for number, record in table.records():
         if not record["query"]:
             raise DAKDError(f"{table.name}, row {number}: the query is empty")
+        if record["id"] not in known and default_id(record["id"]) in known:
+            record["id"] = default_id(record["id"])  # An entry without an id goes by its answer.
         if record["id"] and record["id"] not in known:
             raise DAKDError(f"{table.name}, row {number}: the FAQ has no entry with the id {record['id']!r}")
         queries.append(record["query"])

@@ -12,63 +12,20 @@ from .columns import fold
 
 POSITIVE = frozenset(
     fold(name)
-    for name in [
-        "1",
-        "yes",
-        "y",
-        "true",
-        "t",
-        "duplicate",
-        "dup",
-        "is duplicate",
-        "match",
-        "same",
-        "similar",
-        "paraphrase",
-        "equivalent",
-        "entailment",
-        "positive",
-        "relevant",
-        "sí",
-        "si",
-        "verdadero",
-        "да",
-        "истина",
-        "ja",
-        "wahr",
-        "oui",
-        "vrai",
-    ]
+    for name in (
+        "1 yes y true t duplicate dup is_duplicate match same similar paraphrase equivalent entailment positive "
+        "relevant sí si verdadero да истина ja wahr oui vrai"
+    ).split()
 )
 NEGATIVE = frozenset(
     fold(name)
-    for name in [
-        "0",
-        "no",
-        "n",
-        "false",
-        "f",
-        "not duplicate",
-        "non duplicate",
-        "no match",
-        "different",
-        "not similar",
-        "not paraphrase",
-        "not equivalent",
-        "not entailment",
-        "non entailment",
-        "negative",
-        "irrelevant",
-        "falso",
-        "нет",
-        "ложь",
-        "nein",
-        "falsch",
-        "non",
-        "faux",
-    ]
+    for name in (
+        "0 no n false f not_duplicate non_duplicate no_match different not_similar not_paraphrase not_equivalent "
+        "not_entailment non_entailment negative irrelevant falso нет ложь nein falsch non faux"
+    ).split()
 )
 NLI = frozenset({"entailment", "neutral", "contradiction"})
+ALIASES = {"entails": "entailment", "nan": "", "n/a": "", "#n/a": "", "null": ""}
 MOST_NUMBERED_CLASSES = 20
 
 
@@ -84,7 +41,7 @@ def key(label: str) -> str:
     if (value := number(label)) is not None:
         return f"{value + 0:.15g}"
     name = re.sub(r"[\s_-]+", "", label.casefold())
-    return "entailment" if name == "entails" else name
+    return ALIASES.get(name, name)
 
 
 @dataclass(frozen=True)

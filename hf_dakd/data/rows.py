@@ -68,6 +68,8 @@ def _read(source: Any, columns: Columns, options: FileOptions) -> tuple[str, lis
         logger.warning(f"{table.name}: left out {len(skipped):,} rows with an empty text (first: row {skipped[0]})")
     if not numbers:
         raise DAKDError(f"{table.name} has no rows with text")
+    used = ", ".join(table.header[place] for place in table.positions.values())
+    logger.info(f"{table.name}: {len(numbers):,} rows, from the columns {used}")
     return table.name, numbers, values
 
 

@@ -81,7 +81,7 @@ def format_of(path: Path) -> str:
 
 
 def open_text(path: Path, mode: str, encoding: str) -> IO[str]:
-    opener: Callable[..., IO[str]] = gzip.open if path.suffix.lower() == ".gz" else open  # type: ignore[assignment]
+    opener: Callable[..., IO[str]] = gzip.open if path.suffix.lower() == ".gz" else open
     return opener(path, mode + "t", encoding=encoding, newline="")
 
 

@@ -80,6 +80,6 @@ class Index:
 
 def _best(fits: np.ndarray, count: int) -> np.ndarray:
     if count == 1:
-        return fits.argmax(keepdims=True)
+        return fits.argmax(0, keepdims=True)
     places = np.sort(np.argpartition(-fits, count)[:count]) if count < len(fits) else np.arange(len(fits))
     return places[(-fits[places]).argsort(kind="stable")]

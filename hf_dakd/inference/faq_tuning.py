@@ -13,7 +13,7 @@ from .faq_index import Index, Settings, wordings_of
 from .runtime import Runtime
 from .scores import sigmoid
 
-LEXICAL_WEIGHTS = (0.0, 0.1, 0.3)
+LEXICAL_WEIGHTS = (0.0, 0.2, 0.6, 2.0)
 RERANK_WEIGHTS = (0.0, 0.3, 0.6)
 LEAST_QUERIES = 30
 MOST_QUERIES = 1_000
@@ -24,7 +24,9 @@ LEAST_GAIN = 0.005
 def hold_out_wordings(entries: Sequence[Entry], seed: int) -> tuple[list[Entry], list[str], list[str]]:
     """The entries without a few of their wordings, those wordings as queries, and each one's entry id."""
     generator = np.random.default_rng(seed)
-    kept, queries, ids = list(entries), [], []
+    kept = list(entries)
+    queries: list[str] = []
+    ids: list[str] = []
     for place in generator.permutation(len(entries)):
         entry = entries[place]
         if len(entry.questions) >= 3 and len(queries) < MOST_QUERIES:
@@ -82,14 +84,16 @@ def _balanced_cut(answerable: np.ndarray, strays: np.ndarray) -> float:
 
 
 def _without_queries(index: Index) -> Settings:
-    """With nothing to measure on, a fit must beat small talk, and how well one entry's wording fits a different entry."""
-    settings = Settings(lexical_weight=0.1 if index.runtime.config["cosine_only"] else 0.3)
+    """With nothing to measure on, a fit must beat that of small talk, and that of unrelated entries."""
+    config = index.runtime.config
+    # A pair student without pretrained layers was never taught to retrieve, so it leans on words and on its pair score.
+    settings = Settings(0.2, 0.0) if config["cosine_only"] or config["encoder_layers"] else Settings(2.0, 0.5)
     cut = _off_topic_fit(index, settings, 0.95)
     if len(index.entries) > 1:
         rows = index.starts[:: -(-len(index.starts) // MOST_QUERIES)]
         _, fits = _top_two(index, [index.wordings[row] for row in rows], index.vectors[rows], settings)
         # Entries that are near copies of each other say nothing about questions that fit none.
-        cut = max(cut, min(float(np.quantile(fits[:, 1], 0.25)), (cut + 1) / 2.5))
+        cut = max(cut, min(float(np.quantile(fits[:, 1], 0.25)), cut + 0.1))
     return replace(settings, offset=-settings.slope * cut)
 
 

@@ -90,7 +90,8 @@ class DAMConfig(DAKDConfig):
     model_type = "dakd-dam"
 
     def __init__(self, **kwargs: Any) -> None:
-        super().__init__(**{"backbone": "dam", "shared": False, "width": 200} | kwargs)
+        published: dict[str, Any] = {"backbone": "dam", "shared": False, "width": 200}
+        super().__init__(**published | kwargs)
 
 
 def label_settings(class_names: Sequence[str]) -> dict[str, Any]:

@@ -45,7 +45,7 @@ class Encoded:
     """Texts after `encode`: packed token states for each branch, and a unit vector a text if scores use one."""
 
     states: list[Tensor]
-    embeddings: Tensor | None
+    embeddings: Any
     texts: Packing
 
     def select(self, texts: Tensor | slice) -> "Encoded":
@@ -62,7 +62,7 @@ class DAKDForSequenceClassification(PreTrainedModel):
     Domain 0 is the target. The input is what a cross-encoder takes: one joined sequence with `token_type_ids`.
     """
 
-    config_class = DAKDConfig
+    config_class: type[DAKDConfig] = DAKDConfig
     base_model_prefix = "dakd"
     accepts_loss_kwargs = False
 
@@ -80,7 +80,8 @@ class DAKDForSequenceClassification(PreTrainedModel):
         branches = self.branches(0)
         if config.cosine_only:
             hint_size = sum(branch.state_size for branch in branches) or config.embedding_size
-            self.keys = nn.Embedding(config.num_keys, hint_size) if config.num_keys else None
+            if config.num_keys:
+                self.keys = nn.Embedding(config.num_keys, hint_size)
         else:
             size = branches[0].match_size if config.pairs else branches[0].pool_size
             kind = backbone.head_kind if config.pairs else "single"
@@ -152,7 +153,7 @@ class DAKDForSequenceClassification(PreTrainedModel):
         domain_weight: float = 1.0,
         **kwargs: Any,
     ) -> DAKDOutput:
-        """`DAKDTrainer` adds `domains` (each row's), `domain_weight` (λ) and `entries` (FAQ keys to score a text by)."""
+        """`DAKDTrainer` adds `domains` (each row's), `domain_weight` (λ) and `entries` (FAQ keys to score)."""
         real = torch.ones_like(input_ids).bool() if attention_mask is None else attention_mask.bool()
         kept = [real]
         if self.config.pairs and entries is None:

@@ -216,7 +216,7 @@ class FAQJob:
         if backbone == "conv":
             schedule |= {"num_train_epochs": 5, "learning_rate": 3e-3}
         elif layers == 1:
-            schedule |= {"num_train_epochs": 3, "encoder_learning_rate": 1e-3}
+            schedule |= {"num_train_epochs": 5, "encoder_learning_rate": 1e-3}
         identity = [student, self.workspace.loader.folder(self.defaults.base_model)[1], settings]
         model = self.workspace.fit(
             name or student, build, rows, None, schedule, identity=identity, as_student=as_student
@@ -251,7 +251,9 @@ class FAQJob:
             faq.replace_entries(entries)
             matcher.report_cut(self.wordings, "FAQ questions")
             faq.stored().write(folder / FAQ_FILE)
-            metrics = {name: measures[name] for name in ("top1", "mrr", "recall_at_30") if name in measures}
+            metrics: dict[str, float] = {
+                name: measures[name] for name in ("top1", "mrr", "recall_at_30") if name in measures
+            }
             report.student = Standing(
                 model.name, metrics, None, median_milliseconds(faq.ask, (self.queries or self.wordings)[:200])
             )

@@ -45,7 +45,8 @@ def _parser(command: str, summary: str) -> argparse.ArgumentParser:
 
 def parse_flags(command: str, summary: str, words: Sequence[str]) -> dict[str, Any]:
     """The flags that were given. Those on the command line override those in a leading YAML file."""
-    parser, words, stored = _parser(command, summary), list(words), {}
+    parser, words = _parser(command, summary), list(words)
+    stored: dict[str, Any] = {}
     if words and words[0].lower().endswith((".yaml", ".yml")):
         file = Path(words.pop(0))
         with explained(f"cannot read {file}"):

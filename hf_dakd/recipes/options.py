@@ -1,37 +1,28 @@
 """What users can ask of the recipes. Each field is also a flag, and so is each of `DAKDTrainingArguments`."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from typing import Any, Self
 
 from ..data.columns import FileOptions
 from ..errors import DAKDError
-
-
-def _flag(default: Any, description: str) -> Any:
-    return field(default=default, metadata={"help": description})
-
-
-def _flags(description: str) -> Any:
-    return field(default_factory=list, metadata={"help": description})
+from ..fields import flag, list_flag
 
 
 @dataclass
 class RunOptions(FileOptions):
-    output_dir: str = _flag("", "Folder for the finished model.")
-    train_file: str | None = _flag(None, "Labelled pairs or single texts.")
-    validation_file: str | None = _flag(None, "Rows for choosing and calibrating. By default, some are held out.")
-    classes: list[str] = _flags("The class names, negative first, where the labels alone are ambiguous.")
-    regression: bool = _flag(False, "The labels are numbers to predict, even if they are whole.")
-    base_model: str | None = _flag(
+    output_dir: str = flag("", "Folder for the finished model.")
+    train_file: str | None = flag(None, "Labelled pairs or single texts.")
+    validation_file: str | None = flag(None, "Rows for choosing and calibrating. By default, some are held out.")
+    classes: list[str] = list_flag("The class names, negative first, where the labels alone are ambiguous.")
+    regression: bool = flag(False, "The labels are numbers to predict, even if they are whole.")
+    base_model: str | None = flag(
         None, "The sentence embedder that students start from. By default, chosen by language."
     )
-    text_length: int | None = _flag(
-        None, "Tokens read of each text: 128 for pairs and 256 for single texts by default."
-    )
-    overwrite: bool = _flag(False, "Replace a finished model in the output folder.")
-    work_dir: str | None = _flag(None, "Folder for teachers, scores and checkpoints; OUTPUT_DIR/_work by default.")
-    trust_remote_code: bool = _flag(False, "Run code that comes with a teacher.")
-    allow_pickle: bool = _flag(False, "Load a teacher whose weights are pickled.")
+    text_length: int | None = flag(None, "Tokens read of each text: 128 for pairs and 256 for single texts by default.")
+    overwrite: bool = flag(False, "Replace a finished model in the output folder.")
+    work_dir: str | None = flag(None, "Folder for teachers, scores and checkpoints; OUTPUT_DIR/_work by default.")
+    trust_remote_code: bool = flag(False, "Run code that comes with a teacher.")
+    allow_pickle: bool = flag(False, "Load a teacher whose weights are pickled.")
 
     @classmethod
     def split(cls, flags: dict[str, Any]) -> tuple[Self, dict[str, Any]]:
@@ -50,33 +41,33 @@ class RunOptions(FileOptions):
 
 @dataclass
 class TrainOptions(RunOptions):
-    model: str = _flag("conv", "A backbone, or a pretrained model to fine-tune as a cross-encoder.")
-    lora: bool = _flag(False, "Train the pretrained model as a LoRA adapter.")
+    model: str = flag("conv", "A backbone, or a pretrained model to fine-tune as a cross-encoder.")
+    lora: bool = flag(False, "Train the pretrained model as a LoRA adapter.")
 
 
 @dataclass
 class DistillOptions(RunOptions):
-    faq_file: str | None = _flag(None, "Questions and answers, in place of --train_file.")
-    unlabeled_file: str | None = _flag(None, "Texts or pairs for the teachers to label, such as a log of questions.")
-    teacher: list[str] = _flags("A finished model, as a folder or a Hub id. By default, they are chosen.")
-    source_file: list[str] = _flags("Labelled rows from another domain: source rows, a teacher's training, or both.")
-    source_column: str | None = _flag(None, "Make each value of this column of the source files a domain of its own.")
-    source_model: str = _flag("transformer", "The backbone or pretrained model of teachers trained on source files.")
-    source_epochs: float = _flag(2.0, "Epochs for teachers trained on source files.")
-    max_source_rows: int | None = _flag(None, "Use a sample of at most this many rows of each source domain.")
-    target_teacher: str = _flag(
+    faq_file: str | None = flag(None, "Questions and answers, in place of --train_file.")
+    unlabeled_file: str | None = flag(None, "Texts or pairs for the teachers to label, such as a log of questions.")
+    teacher: list[str] = list_flag("A finished model, as a folder or a Hub id. By default, they are chosen.")
+    source_file: list[str] = list_flag("Labelled rows from another domain: source rows, a teacher's training, or both.")
+    source_column: str | None = flag(None, "Make each value of this column of the source files a domain of its own.")
+    source_model: str = flag("transformer", "The backbone or pretrained model of teachers trained on source files.")
+    source_epochs: float = flag(2.0, "Epochs for teachers trained on source files.")
+    max_source_rows: int | None = flag(None, "Use a sample of at most this many rows of each source domain.")
+    target_teacher: str = flag(
         "auto", "A backbone or pretrained model to fine-tune on the target as a teacher, or none."
     )
-    student: str = _flag("auto", "conv, transformer, transformer-N, dam, bimpm or textcnn; auto tries the fast ones.")
-    expertise: str = _flag("calibrated", "How teachers are weighed: calibrated, or published for Chen's formulas.")
-    mined_rows: int | None = _flag(None, "How many new rows to make for the teachers to label. By default, chosen.")
+    student: str = flag("auto", "conv, transformer, transformer-N, dam, bimpm or textcnn; auto tries the fast ones.")
+    expertise: str = flag("calibrated", "How teachers are weighed: calibrated, or published for Chen's formulas.")
+    mined_rows: int | None = flag(None, "How many new rows to make for the teachers to label. By default, chosen.")
 
 
 @dataclass
 class CompareOptions(DistillOptions):
-    test_file: str | None = _flag(None, "The rows that the methods are compared on.")
-    methods: list[str] = _flags(
+    test_file: str | None = flag(None, "The rows that the methods are compared on.")
+    methods: list[str] = list_flag(
         "Methods to compare with base, as in dakd or dakd:hint_weight=0. Validation picks among a|b."
     )
-    seeds: list[int] = _flags("Seeds for each method; 1 to 3 by default.")
-    student: str = _flag("conv", "The backbone that every method uses.")
+    seeds: list[int] = list_flag("Seeds for each method; 1 to 3 by default.")
+    student: str = flag("conv", "The backbone that every method uses.")

@@ -173,16 +173,16 @@ def create_app(
 
     # The interactive documentation would load scripts from elsewhere.
     app = FastAPI(title="hf-dakd", version=__version__, docs_url=None, redoc_url=None, lifespan=lifespan)
-    posts = {
+    posts: dict[str, Any] = {
         "/ask": service.ask,
         "/rerank": service.rerank,
         "/predict": service.predict,
         "/v2/rerank": service.cohere,
         "/v1/rerank": service.jina,
     }
-    gets = {"/": home, "/health": health, "/info": service.info, "/metrics": prometheus}
+    gets: dict[str, Any] = {"/": home, "/health": health, "/info": service.info, "/metrics": prometheus}
     for method, routes in (("POST", posts), ("GET", gets)):
-        for path, endpoint in routes.items():  # type: ignore[attr-defined]
+        for path, endpoint in routes.items():
             app.add_api_route(path, endpoint, methods=[method])
     for kind in (RequestValidationError, RoutingError, DAKDError):
         app.add_exception_handler(kind, _explain)

@@ -93,7 +93,7 @@ class Gate:
 
         self.waiting += 1
         try:
-            # Small requests are scored on the event loop. Yielding first lets those behind join the queue, or be refused.
+            # Small requests are scored on the event loop. Yielding lets those behind join the queue, or be refused.
             await asyncio.sleep(0)
             await self.app(scope, replay, send)
         finally:

@@ -24,7 +24,7 @@ def by_name(outputs: Sequence[str], labels: LabelSpace) -> Aligner | None:
         return None
 
     def merge(logits: np.ndarray) -> np.ndarray:
-        merged = np.stack([logsumexp(logits[:, np.equal(places, place)], 1) for place in range(len(labels.names))], 1)
+        merged = np.stack([logsumexp(logits[:, np.array(places) == place], 1) for place in range(len(labels.names))], 1)
         return merged[:, 1:] - merged[:, :1] if labels.binary else merged
 
     return merge

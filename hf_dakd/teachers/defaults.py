@@ -27,50 +27,10 @@ MULTILINGUAL = Defaults(base_model="sentence-transformers/paraphrase-multilingua
 
 # Common in English, and rare in other languages that use the Latin alphabet.
 _ENGLISH_WORDS = frozenset(
-    [
-        "the",
-        "to",
-        "and",
-        "of",
-        "you",
-        "my",
-        "it",
-        "how",
-        "what",
-        "why",
-        "when",
-        "where",
-        "which",
-        "who",
-        "can",
-        "does",
-        "did",
-        "with",
-        "from",
-        "for",
-        "this",
-        "that",
-        "have",
-        "has",
-        "not",
-        "are",
-        "be",
-        "get",
-        "there",
-        "your",
-        "if",
-        "about",
-        "after",
-        "at",
-        "or",
-        "please",
-        "want",
-        "need",
-        "should",
-        "would",
-        "could",
-        "cannot",
-    ]
+    (
+        "the to and of you my it how what why when where which who can does did with from for this that have has not "
+        "are be get there your if about after at or please want need should would could cannot"
+    ).split()
 )
 ENGLISH_SHARE = 0.6
 

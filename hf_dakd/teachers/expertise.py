@@ -28,7 +28,7 @@ def published_expertise(logits: np.ndarray, truth: np.ndarray, labels: LabelSpac
 
 
 def pool(logits: np.ndarray, truth: np.ndarray, labels: LabelSpace) -> tuple[list[int], Calibration | None]:
-    """The teachers worth hearing on these held-out rows, and the calibration that adds their logits into one verdict."""
+    """The teachers worth hearing on these held-out rows, and the calibration that adds up their logits."""
     kept = [m for m in range(logits.shape[1]) if calibrate(logits[:, [m]], truth, labels).evidence > LEAST_EVIDENCE]
     while kept:
         pooled = calibrate(logits[:, kept], truth, labels)

@@ -23,6 +23,8 @@ from .kinds import Teacher
 from .loading import TeacherLoader
 
 EXPERTISE_KINDS = ("calibrated", "published")
+# The teachers share this many hint features, so that a training step costs the same however many there are.
+HINT_FEATURES = 1024
 
 
 class Panel:
@@ -85,7 +87,7 @@ class Panel:
             wanted = [hints and self.method.hints, False]
             scored = [self.cache.scores(self.teachers[m], sides(p), w) for p, w in zip(parts, wanted, strict=False)]
             logits[:, m] = self.aligners[m](np.concatenate([scores.logits for scores in scored]))
-            features[m] = standardise(scored[0].hints)
+            features[m] = standardise(_thinned(scored[0].hints, HINT_FEATURES // len(self.heard)))
         kd_weights = hint_weights = np.full((count, teachers), 1 / teachers)
         if self.calibrated:
             kd_weights = hint_weights = np.tile(self.expertise, (count, 1))
@@ -95,6 +97,10 @@ class Panel:
             kd_weights = published_expertise(logits, labels_of(together), self.labels) / teachers
         columns = zip(logits.swapaxes(0, 1), kd_weights.T, hint_weights.T, features, strict=True)
         return with_guidance(together, {name: Guidance(*said) for name, said in zip(self.names, columns, strict=True)})
+
+
+def _thinned(hints: np.ndarray, most: int) -> np.ndarray:
+    return hints if hints.shape[1] <= most else hints[:, np.arange(most) * hints.shape[1] // most]
 
 
 def standardise(hints: np.ndarray) -> np.ndarray:

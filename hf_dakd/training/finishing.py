@@ -10,6 +10,7 @@ from datasets import Dataset
 
 from ..data.labels import LabelSpace
 from ..data.rows import labelled_only, labels_of, sides
+from ..errors import explained
 from ..evaluation.calibration import best_threshold, calibrate
 from ..evaluation.card import write_card
 from ..evaluation.metrics import measure
@@ -73,10 +74,11 @@ def write_model(model: Any, tokenizer: Any, folder: Path, validation: Dataset | 
 
 
 def save_weights(model: Any, tokenizer: Any, folder: Path) -> None:
-    model.save_pretrained(folder)
-    tokenizer.save_pretrained(folder)
-    # PEFT saves no label names.
-    model.config.save_pretrained(folder)
+    with explained("cannot save the model"):
+        model.save_pretrained(folder)
+        tokenizer.save_pretrained(folder)
+        # PEFT saves no label names.
+        model.config.save_pretrained(folder)
 
 
 def write_report(folder: Path, name: str, report: Report) -> None:

@@ -14,7 +14,7 @@ from transformers import EarlyStoppingCallback, Trainer
 
 from ..data.collating import TokenisedRows, collate
 from ..data.labels import LabelSpace
-from ..errors import DAKDError
+from ..errors import DAKDError, explained
 from ..evaluation.metrics import quick_metrics
 from ..models import DAKDForSequenceClassification
 from . import losses
@@ -199,6 +199,10 @@ class DAKDTrainer(Trainer):
         super()._save(output_dir, *args, **kwargs)
         # That pickle holds the Hub token and local paths, and resuming does not read it.
         (Path(output_dir or self.args.output_dir) / "training_args.bin").unlink(missing_ok=True)
+
+    def _save_checkpoint(self, *args: Any, **kwargs: Any) -> None:
+        with explained("cannot save a checkpoint (is the disk full?)"):
+            super()._save_checkpoint(*args, **kwargs)
 
     def init_hf_repo(self, token: str | None = None, private: bool | None = None) -> None:
         if self.is_world_process_zero():
