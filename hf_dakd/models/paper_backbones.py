@@ -6,7 +6,7 @@ from torch.nn.functional import normalize
 
 from .backbone import AttentionPooling, Backbone, Side
 from .configuration_dakd import DAKDConfig
-from .packing import Packing, full_precision, gather_windows, masked_softmax, take
+from .packing import Packing, full_precision, gather_windows, masked_softmax, take, with_filler
 
 
 def _two_layers(inputs: int, width: int) -> nn.Module:
@@ -35,16 +35,18 @@ class DAMBackbone(Backbone):
         return torch.cat([tokens, self.attend(tokens)], -1)
 
     def match(self, a: Side, b: Side, domain: int) -> tuple[Tensor, Tensor]:
-        (words_a, keys_a), (words_b, keys_b) = (side.states.split(self.match_size, -1) for side in (a, b))
-        scores = keys_a @ keys_b.transpose(1, 2)
-        return (
-            self._aggregate(words_a, masked_softmax(scores, b.mask[:, None]) @ words_b, a.mask),
-            self._aggregate(words_b, masked_softmax(scores.transpose(1, 2), a.mask[:, None]) @ words_a, b.mask),
-        )
+        (words_a, keys_a), (words_b, keys_b) = (side.states.float().split(self.match_size, -1) for side in (a, b))
+        with full_precision():
+            scores = keys_a @ keys_b.transpose(1, 2)
+            aligned_a = masked_softmax(scores, b.mask[:, None]) @ words_b
+            aligned_b = masked_softmax(scores.transpose(1, 2), a.mask[:, None]) @ words_a
+        return self._aggregate(words_a, aligned_a, a.mask), self._aggregate(words_b, aligned_b, b.mask)
 
     def _aggregate(self, words: Tensor, aligned: Tensor, mask: Tensor) -> Tensor:
-        compared = self.compare(torch.cat([words.expand_as(aligned), aligned], -1))
-        return (mask[:, None].to(compared.dtype) @ compared)[:, 0]
+        texts = Packing(mask.sum(1).expand(aligned.shape[0]))
+        slots = with_filler(texts.slots, texts.lengths)[0] if torch.is_autocast_enabled("cpu") else texts.slots
+        compared = self.compare(take(torch.cat([words.expand_as(aligned), aligned], -1).flatten(0, 1), slots))
+        return texts.mean(compared) * texts.lengths[:, None]
 
 
 class BiMPMBackbone(Backbone):

@@ -30,7 +30,7 @@ from ..teachers.entry_teachers import adapt, label_texts, owners_of, shortlists,
 from ..teachers.panel import standardise
 from ..training.finishing import write_model, write_report
 from ..training.students import new_student, parse_student
-from .choosing import Candidate, choose, tolerance
+from .choosing import Candidate, choose
 from .fitting import text_length, untrained_embedder
 from .options import DistillOptions
 from .task import load_log
@@ -125,8 +125,9 @@ class FAQJob:
             return fit(options.student, "base", listed, as_student=True), report
         tuned = fit("transformer", "base", listed, as_student=not taught, name="transformer fine-tuned on the FAQ")
         ladder: list[Callable[[], Candidate]] = []
+        pooled = 0.0
         if taught:
-            lesson = self.teach([*named, tuned.model], untrained, report)
+            lesson, pooled = self.teach([*named, tuned.model], untrained, report)
             students = ["transformer-1"] * (len(self.logged) >= LEAST_LOGGED_FOR_ONE_LAYER) + ["transformer"]
             ladder = [
                 partial(fit, name, method, *lesson)
@@ -134,16 +135,17 @@ class FAQJob:
             ]
         if options.student != "auto":
             return ladder[0](), report
-        # The promise is a fine-tuned transformer's accuracy, so that is what a faster student must reach.
-        bar = max(tuned.quality, untrained.quality)
-        slack = max(0.0, tolerance(len(self.right)))
-        chosen, others, report.reason = choose(ladder, [tuned, untrained], bar, untrained.quality, slack)
+        # A log lifts a large enough student above its teachers, so a faster one must at least match them.
+        bar = max(pooled, tuned.quality)
+        chosen, others, report.reason = choose(ladder, [tuned, untrained], bar, untrained.quality, slack=0.005)
         others += [untrained] * (chosen is not untrained)
         report.candidates = [Standing(other.model.name, other.metrics) for other in others]
         return chosen, report
 
-    def teach(self, teachers: list[Any], base: Candidate, report: Report) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each wording's and logged question's shortlist, logits and hint."""
+    def teach(
+        self, teachers: list[Any], base: Candidate, report: Report
+    ) -> tuple[tuple[np.ndarray, np.ndarray, np.ndarray], float]:
+        """Each wording's and logged question's shortlist, logits and hint; and the teachers' pooled top-1."""
         logger.info(f"Asking {len(teachers)} teachers about {len(self.wordings) + len(self.logged):,} questions")
         count, taught = len(self.wordings), len(self.wordings) + len(self.logged)
         spaces = [
@@ -160,7 +162,9 @@ class FAQJob:
             milliseconds = time_in_torch(teacher, self.wordings, lambda text, embed=teacher.embed: embed([text]))  # type: ignore[misc]
             report.teachers.append(Standing(teacher.name, self.measure(query, key), float(share), milliseconds))
         listed, logits = label_texts([space[:taught] for space in spaces], scales, self.entries)
-        return listed, logits, standardise(self.embed(base.model, self.wordings, self.logged))
+        scaled = [float(scale) * query for scale, query in zip(scales, queries, strict=True)]
+        pooled = self.measure(np.concatenate(scaled, 1), np.concatenate(keys, 1)).get("top1", 0.0)
+        return (listed, logits, standardise(self.embed(base.model, self.wordings, self.logged))), pooled
 
     def fit(
         self,
