@@ -1,6 +1,5 @@
 """The end of a run on labelled rows: save, time, report and push."""
 
-import copy
 import logging
 
 from ..data.rows import sides
@@ -23,7 +22,7 @@ def deliver(workspace: Workspace, task: Task, trained: Teacher, report: Report, 
     report.query = describe_query(texts)
     report.rows = {"labelled": task.labelled_count, "validation": len(task.validation)} | report.rows
     with publishing(workspace.output_dir, workspace.options.overwrite) as folder:
-        metrics = write_model(copy.deepcopy(trained.model), trained.tokenizer, folder, task.validation)
+        metrics = write_model(trained.model, trained.tokenizer, folder, task.validation)
         if isinstance(trained, SavedStudent):
             matcher = Matcher.from_pretrained(folder)
             matcher.report_cut([text for side in sides(task.train) for text in side], "training texts")

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import torch
 
 from ..inference.matcher import Matcher
-from ..teachers.kinds import Teacher, Texts
+from ..teachers.kinds import Embedder, SavedStudent, Teacher, Texts
 
 CANDIDATES = 30
 
@@ -21,7 +21,7 @@ def median_milliseconds(run: Callable[[str], object], queries: Sequence[str]) ->
     return 1000 * statistics.median(times)
 
 
-def time_in_torch(teacher: Teacher, queries: Sequence[str], run: Callable[[str], object]) -> float:
+def _time_in_torch(teacher: Teacher, queries: Sequence[str], run: Callable[[str], object]) -> float:
     def fresh(query: str) -> None:
         teacher.forget()
         run(query)
@@ -41,7 +41,11 @@ def describe_query(texts: Texts) -> str:
 def time_teacher(teacher: Teacher, texts: Texts) -> float:
     others = [side[:CANDIDATES] for side in texts[1:]]
     copies = len(others[0]) if others else 1
-    return time_in_torch(teacher, texts[0], lambda query: teacher.score([[query] * copies, *others], hints=False))
+    return _time_in_torch(teacher, texts[0], lambda query: teacher.score([[query] * copies, *others], hints=False))
+
+
+def time_embedder(teacher: Embedder | SavedStudent, texts: Sequence[str]) -> float:
+    return _time_in_torch(teacher, texts, lambda text: teacher.embed([text]))
 
 
 def time_matcher(matcher: Matcher, texts: Texts) -> float:

@@ -87,7 +87,7 @@ class CrossEncoder(Teacher):
     def score(self, texts: Texts, hints: bool) -> Scores:
         tokens, parts = Tokens(self.tokenizer, texts), []
         if self.adapter:
-            self.model.set_adapter(self.adapter, inference_mode=True)
+            self.model.set_adapter(self.adapter)
         with self.compute.autocast():
             for rows in self._batches(tokens.lengths):
                 outputs = self.model(**self._tensors(tokens.padded(rows)), output_hidden_states=hints)

@@ -70,7 +70,7 @@ class Panel:
             Standing(name, measure(to_scores(logits[:, m], labels), truth, labels), float(self.expertise[m]))
             for m, name in enumerate(self.names)
         ]
-        self.pooled_metrics = self.verdict and quick_metrics(self.verdict(logits[:, self.heard]), truth, labels)
+        self.pooled_metrics = quick_metrics(self.verdict(logits[:, self.heard]), truth, labels) if self.verdict else {}
 
     @property
     def costs_a_pass_per_pair(self) -> bool:
