@@ -4,6 +4,7 @@ import argparse
 import tempfile
 
 import numpy as np
+import torch
 from datasets import Dataset
 from peers import EMBEDDER, read
 from setfit import SetFitModel, Trainer, TrainingArguments
@@ -28,7 +29,9 @@ with tempfile.TemporaryDirectory() as folder:
         save_strategy="no",
         report_to="none",
     )
-    Trainer(model, settings, train_dataset=Dataset.from_dict({"text": texts, "label": labels})).train()
+    trainer = Trainer(model, settings, train_dataset=Dataset.from_dict({"text": texts, "label": labels}))
+    with torch.autocast("cpu", cache_enabled=False):
+        trainer.train()
 
 
 def encoded(split):

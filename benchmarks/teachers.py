@@ -6,7 +6,7 @@ import statistics
 from pathlib import Path
 
 import torch
-from transformers import AutoModelForSequenceClassification, AutoTokenizer
+from transformers import AutoModelForSequenceClassification, AutoTokenizer, PrinterCallback
 
 import hf_dakd
 from hf_dakd.data.columns import FileOptions
@@ -48,6 +48,7 @@ def step_times(files, output, backbone):
         model, tokenizer = hf_dakd.new_student(backbone, taught, labels)
         args = hf_dakd.DAKDTrainingArguments(str(output), max_steps=100, save_strategy="no", disable_tqdm=True)
         trainer = hf_dakd.DAKDTrainer(model, args, train_dataset=taught, processing_class=tokenizer)
+        trainer.remove_callback(PrinterCallback)
         times[count].append(10 * trainer.train().metrics["train_runtime"])
     one, five = map(statistics.median, times.values())
     print(f"{backbone}: {one:.1f} ms a step with one teacher, {five:.1f} with five: {five / one:.2f}x")

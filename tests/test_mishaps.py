@@ -84,6 +84,11 @@ def test_an_interrupted_move_never_loads_as_a_mix_and_is_finished_later(earlier,
     assert contents(earlier) == new
 
 
+def heed_ctrl_c():
+    """A shell's background jobs, such as a CI run, inherit an ignored SIGINT."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 def test_killed_and_interrupted_runs_continue_to_the_same_student(flags, earlier, tmp_path, capsys):
     given = flags | {"student": "conv", "mined_rows": 2000, "early_stopping_patience": 0, "overwrite": True}
     command, before = (
@@ -91,7 +96,7 @@ def test_killed_and_interrupted_runs_continue_to_the_same_student(flags, earlier
         contents(earlier),
     )
     for cue, how in (("Training conv", signal.SIGKILL), ("Judging", signal.SIGINT)):
-        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=heed_ctrl_c) as process:
             next(line for line in process.stderr if cue in line)
             if how == signal.SIGKILL:
                 [next(line for line in process.stderr if "epoch" in line) for _ in range(2)]
