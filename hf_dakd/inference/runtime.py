@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -52,8 +53,8 @@ class Runtime:
         with explained(f"cannot load {folder / 'tokenizer.json'}"):
             self.tokenizer = TextTokenizer(folder / "tokenizer.json", self.config["text_length"])
         self._encoder, self._scorer = _session(graphs / ENCODER, threads), _session(graphs / SCORER, threads)
-        # Rounding to int8 would blow up the tiny differences that batch mates cause.
-        self._batch = 1 if manifest["int8_layers"] else BATCH
+        # Rounding to int8 would blow up the tiny differences that padding causes, so only equal lengths share a batch.
+        self._may_pad = not manifest["int8_layers"]
         self._outputs = [output.name for output in self._encoder.get_outputs()]
         self._reads_lengths = len(self._encoder.get_inputs()) == 2  # DAM encodes each token alone.
         self._embeds = "embeddings" in self._outputs
@@ -69,12 +70,13 @@ class Runtime:
 
     def encode(self, texts: Sequence[str]) -> Corpus:
         framed, order = self.tokenizer.framed(texts), None
-        if len(framed) <= self._batch:
+        if len(framed) <= (BATCH if self._may_pad else 1):
             *outputs, lengths = self._encode_batch(framed)
         else:
             order = np.argsort(list(map(len, framed)), kind="stable")
             framed = [framed[place] for place in order.tolist()]
-            parts = [self._encode_batch(framed[at : at + self._batch]) for at in range(0, len(framed), self._batch)]
+            runs = [framed] if self._may_pad else [list(run) for _, run in groupby(framed, len)]
+            parts = [self._encode_batch(run[at : at + BATCH]) for run in runs for at in range(0, len(run), BATCH)]
             *outputs, lengths = map(np.concatenate, zip(*parts, strict=True))
         rows = {"lengths": lengths, "starts": lengths.cumsum() - lengths}
         if self._embeds:
