@@ -56,6 +56,11 @@ def test_the_same_seed_gives_the_same_student(flags, student, tmp_path):
     assert weights("same", 42) == (student / "model.safetensors").read_bytes() != weights("other", 1)
 
 
+def test_a_finished_run_drops_its_checkpoints_and_keeps_its_tracker_logs(flags, tmp_path):
+    hf_dakd.train(**flags, output_dir=tmp_path, max_steps=2, report_to="tensorboard")
+    assert list(tmp_path.rglob("events.out*")) and not list(tmp_path.rglob("checkpoint-*"))
+
+
 def test_teachers_from_sources_and_saved_students(flags, files, student, tmp_path):
     rows = [(*row, ["Letters", "letters", "phone"][n % 3]) for n, row in enumerate(make_pairs(120, 8))]
     genres = write_csv(tmp_path / "genres.csv", ["premise", "hypothesis", "label", "Genre"], rows)

@@ -101,8 +101,8 @@ class Workspace:
     def discard_checkpoints(self) -> None:
         """They only serve to resume a run, unless the user asked for them."""
         if self.state.is_main_process and not self.flags.keys() & {"save_strategy", "save_steps", "save_total_limit"}:
-            for run in self._runs:
-                shutil.rmtree(run, ignore_errors=True)
+            for checkpoint in [path for run in self._runs for path in run.glob("checkpoint-*")]:
+                shutil.rmtree(checkpoint, ignore_errors=True)
 
     @property
     def model_name(self) -> str:
