@@ -91,7 +91,7 @@ def _graphs(model: DAKDForSequenceClassification) -> tuple[onnx.ModelProto, onnx
 def export(model: str | Path, output_dir: str | Path | None = None, texts: Sequence[Sequence[str]] = ()) -> Path:
     """Write a saved student's ONNX files, by default into its `onnx/`. `texts` (a list for each side) check them."""
     folder = local_folder(model)
-    config = read_config(folder)
+    config, weights = read_config(folder), weights_digest(folder)
     student = TeacherLoader().load(str(folder))
     assert isinstance(student, SavedStudent)
     if not texts:
@@ -107,7 +107,7 @@ def export(model: str | Path, output_dir: str | Path | None = None, texts: Seque
         for floats in FLOAT_LAYERS if config["encoder_layers"] else FLOAT_LAYERS[-1:]:
             chosen = {name: grid for name, grid in int8.items() if not any(part in name for part in floats)}
             onnx.save(quantise(encoder, chosen), scratch / ENCODER)
-            manifest = {"weights": weights_digest(folder), "int8_layers": len(chosen) - 1}
+            manifest = {"weights": weights, "int8_layers": len(chosen) - 1}
             runtime = Runtime(folder, scratch, manifest, threads=1)
             scores, wanted = (to_scores(logits, runtime.labels) for logits in (runtime.logits(texts), expected))
             gap = float(np.abs(scores - wanted).max() / max(1, np.abs(wanted).max()))

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
-from pathlib import Path
 
 import numpy as np
 
 from ..data.faq_files import Entry
 from ..data.labels import LabelSpace
 from .faq_index import Index, Settings, wordings_of
+from .off_topic import off_topic_questions
 from .runtime import Runtime
 from .scores import sigmoid
 
@@ -72,7 +72,7 @@ def _top_two(
 
 def _off_topic_fit(index: Index, settings: Settings, quantile: float) -> float:
     """How well small talk and trivia fit. A quantile, since an FAQ may cover a few of them."""
-    questions = Path(__file__).with_name("off_topic.txt").read_text(encoding="utf-8").splitlines()
+    questions = off_topic_questions()
     return float(np.quantile(_top_two(index, questions, index.runtime.embed(questions), settings)[1][:, 0], quantile))
 
 

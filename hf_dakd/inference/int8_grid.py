@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+
+from .off_topic import off_topic_questions
 
 TABLE = "stem.table"
 TABLE_LEVELS = 127
@@ -61,7 +62,7 @@ def grids(model: Any, tokenizer: Any) -> dict[str, Grid]:
         for name, layer in layers
         if isinstance(layer, torch.nn.Linear)
     ]
-    texts = Path(__file__).with_name("off_topic.txt").read_text(encoding="utf-8").splitlines()
+    texts = off_topic_questions()
     ids = tokenizer(texts, truncation=True, max_length=model.config.text_length + 2)["input_ids"]
     model.encode(torch.tensor(np.concatenate(ids)), torch.tensor(list(map(len, ids))))
     for hook in hooks:

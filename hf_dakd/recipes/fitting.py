@@ -32,13 +32,14 @@ def is_backbone(name: str) -> bool:
 def schedule(backbone: str, rows: int) -> dict[str, Any]:
     """Few rows get small batches, and many rows fewer epochs."""
     shape = SHAPES[backbone]
+    epochs = shape.epochs
+    if rows > PLENTY_OF_ROWS:
+        epochs = 2
+    elif rows > shape.many_rows:
+        epochs = max(2, epochs // 2)
     return {
         "learning_rate": shape.learning_rate,
-        "num_train_epochs": shape.epochs
-        if rows <= shape.many_rows
-        else 2
-        if rows > PLENTY_OF_ROWS
-        else max(2, shape.epochs // 2),
+        "num_train_epochs": epochs,
         "per_device_train_batch_size": 16 if rows < 2_000 else 32 if rows <= 20_000 else 64 if rows <= 60_000 else 128,
     }
 
