@@ -14,6 +14,7 @@ from tokenizers import Tokenizer
 MINILM = "cross-encoder/ms-marco-MiniLM-L6-v2"
 TINYBERT = "cross-encoder/ms-marco-TinyBERT-L2-v2"
 EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
+MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 INPUTS = ["input_ids", "attention_mask", "token_type_ids"]
 
 
@@ -38,9 +39,10 @@ def export_peer(name, folder):
     import torch
     from onnxruntime.quantization import quantize_dynamic
     from onnxruntime.transformers.optimizer import optimize_model
-    from transformers import AutoModel, AutoModelForSequenceClassification, AutoTokenizer
+    from transformers import AutoConfig, AutoModel, AutoModelForSequenceClassification, AutoTokenizer
 
-    kind = AutoModel if name == EMBEDDER else AutoModelForSequenceClassification
+    embeds = "Classification" not in AutoConfig.from_pretrained(name).architectures[0]
+    kind = AutoModel if embeds else AutoModelForSequenceClassification
     model, tokenizer = (
         kind.from_pretrained(name, attn_implementation="eager").eval(),
         AutoTokenizer.from_pretrained(name),
@@ -61,7 +63,7 @@ def export_peer(name, folder):
                 states = layer.feed_forward_chunk(
                     layer.attention.output(attend(layer.attention.self, states, padding), states)
                 )
-            return states if name == EMBEDDER else model.classifier(bert.pooler(states))
+            return states if embeds else model.classifier(bert.pooler(states))
 
     def attend(layer, states, padding):
         shape = (*states.shape[:2], layer.num_attention_heads, layer.attention_head_size)
@@ -72,7 +74,9 @@ def export_peer(name, folder):
         return (scores.softmax(-1) @ value).permute(0, 2, 1, 3).contiguous().view(*shape[:2], layer.all_head_size)
 
     folder.mkdir(parents=True, exist_ok=True)
-    example = tokenizer(["how do I pay", "hello"], ["a question", "b"], padding=True, return_tensors="pt")
+    example = tokenizer(
+        ["how do I pay", "hello"], ["a question", "b"], padding=True, return_tensors="pt", return_token_type_ids=True
+    )
     axes = {key: {0: "batch", 1: "tokens"} for key in INPUTS}
     with warnings.catch_warnings(action="ignore"):
         inputs = tuple(example[key] for key in INPUTS)
@@ -105,11 +109,18 @@ def _kind(item):
     return np.int32 if "int32" in item.type else np.int64
 
 
+def _arrays(encodings):
+    arrays = np.zeros((3, len(encodings), max(map(len, encodings))), np.int64)
+    for row, encoding in enumerate(encodings):
+        arrays[:, row, : len(encoding)] = encoding.ids, encoding.attention_mask, encoding.type_ids
+    return dict(zip(INPUTS, arrays, strict=True))
+
+
 class Peer:
     """It has as much of `Matcher`'s interface as the server's `/rerank` uses."""
 
     def __init__(self, name, cache="runs/peers"):
-        self.folder = Path(cache, name.replace("/", "--"))
+        self.folder = Path(cache, "--".join(Path(name).parts[-2:]))
         if not (self.folder / "int8.onnx").exists():
             export_peer(name, self.folder)
         options = onnxruntime.SessionOptions()
@@ -121,12 +132,7 @@ class Peer:
         self.tokenizer.enable_truncation(256)
 
     def run(self, encodings):
-        arrays = np.zeros((3, len(encodings), max(map(len, encodings))), np.int64)
-        for row, encoding in enumerate(encodings):
-            arrays[:, row, : len(encoding)] = encoding.ids, encoding.attention_mask, encoding.type_ids
-        return self.infer(dict(zip(INPUTS, arrays, strict=True)))
-
-    def infer(self, arrays):
+        arrays = _arrays(encodings)
         return self.session.run(
             None, {name: arrays[name].astype(kind, copy=False) for name, kind in self.kinds.items()}
         )[0]
@@ -148,3 +154,22 @@ class Peer:
 
     def count_cut(self, texts):
         return 0
+
+
+class OpenVINOPeer(Peer):
+    """The same model in OpenVINO: static int8 set from `pairs`, or else the CPU's own precision."""
+
+    def __init__(self, name, pairs=None):
+        import nncf
+        import openvino
+
+        super().__init__(name)
+        model = openvino.Core().read_model(self.folder / "plain.onnx")
+        if pairs:
+            batches = [_arrays(self.tokenizer.encode_batch(pairs[at : at + 5])) for at in range(0, len(pairs), 5)]
+            settings = {"model_type": nncf.ModelType.TRANSFORMER, "subset_size": len(batches)}
+            model = nncf.quantize(model, nncf.Dataset(batches), **settings)
+        self.compiled = openvino.compile_model(model, "CPU", {"INFERENCE_NUM_THREADS": 1, "NUM_STREAMS": 1})
+
+    def run(self, encodings):
+        return self.compiled(_arrays(encodings))[0]

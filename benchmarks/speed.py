@@ -13,7 +13,7 @@ import numpy as np
 from peers import EMBEDDER, MINILM, TINYBERT, Peer, race, read
 
 from hf_dakd import FAQ, Matcher
-from hf_dakd.data.faq_files import Entry
+from hf_dakd.data.entries import Entry
 
 QUERIES = 300
 

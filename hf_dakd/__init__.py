@@ -18,7 +18,7 @@ _HOMES = {
     "distill": "recipes.distill",
     "load_labelled": "data.rows",
     "new_student": "training.students",
-    "save_student": "training.finishing",
+    "save_student": "saving.finishing",
     "train": "recipes.train",
     "with_sources": "data.rows",
 }

@@ -132,9 +132,7 @@ def _predict(args: Arguments) -> None:
 
 
 def _ask(args: Arguments) -> None:
-    faq = _open_faq(args)
-    faq.matcher.report_cut([args.question], "questions")
-    answers = faq.ask(args.question, args.top_k, args.threshold)
+    answers = _open_faq(args).ask(args.question, args.top_k, args.threshold)
     if args.json:
         print(json.dumps({"answers": [asdict(answer) for answer in answers]}, ensure_ascii=False))
     else:
@@ -180,8 +178,8 @@ def _faq_remove(args: Arguments) -> None:
 
 
 def _export(args: Arguments) -> None:
-    from .inference.export import export
     from .recipes.flags import quieten_libraries
+    from .saving.export import export
 
     quieten_libraries()
     print(export(args.model, args.output_dir))

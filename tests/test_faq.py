@@ -13,7 +13,7 @@ from sentence_transformers import SentenceTransformer
 import hf_dakd
 from hf_dakd import FAQ, DAKDError
 from hf_dakd.cli import main
-from hf_dakd.data.faq_files import Entry
+from hf_dakd.data.entries import Entry
 from hf_dakd.inference.faq_tuning import hold_out_wordings
 from hf_dakd.teachers.entry_teachers import label_texts
 

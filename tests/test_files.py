@@ -17,7 +17,8 @@ from openpyxl import Workbook, load_workbook
 
 from hf_dakd import DAKDError, limits, load_labelled
 from hf_dakd.data.columns import FileOptions
-from hf_dakd.data.faq_files import Entry, load_faq, load_queries
+from hf_dakd.data.entries import Entry
+from hf_dakd.data.faq_files import load_faq, load_queries
 from hf_dakd.data.labels import LabelSpace
 from hf_dakd.data.rows import load_unlabelled, sides
 from hf_dakd.data.splitting import hold_out, report_conflicts

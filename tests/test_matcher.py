@@ -30,6 +30,7 @@ from hf_dakd.inference import folder as saved_folder
 from hf_dakd.models import DAMForSequenceClassification, configuration_dakd
 from hf_dakd.models.backbone import Side
 from hf_dakd.models.packing import Packing
+from hf_dakd.saving.int8_grid import round_to_grids
 from hf_dakd.training.students import SHAPES
 
 PAIRS = [(a, b) for a, b, _ in make_pairs(8, seed=4)]
@@ -121,6 +122,23 @@ def test_bimpm_matchings_equal_the_formulas(base_model, task):
         torch.testing.assert_close(matched[0, token], torch.cat(expected), atol=1e-4, rtol=0)
 
 
+def test_rounding_is_stable_and_two_bytes_are_nearly_exact(base_model, task, tmp_path, monkeypatch):
+    torch.manual_seed(0)
+    model, tokenizer = new_student("transformer", task[0], task[2], "base", base_model, text_length=16)
+    for weight in model.stem.layers.parameters():
+        weight.data *= 4
+    first, second = (round_to_grids(model.eval(), tokenizer) for _ in range(2))
+    assert all((first[name].codes == second[name].codes).all() for name in first)
+    gaps = []
+    for place, refined in enumerate([(), ("layers",)]):
+        monkeypatch.setattr("hf_dakd.saving.export.REFINED_LAYERS", (refined,))
+        save_student(model, tokenizer, tmp_path / str(place))
+        manifest = json.loads((tmp_path / str(place) / "onnx" / "export.json").read_bytes())
+        assert manifest["int8_layers"] == 8
+        gaps.append(manifest["largest_gap"])
+    assert gaps[1] < gaps[0] / 20
+
+
 def test_dam_has_its_own_class(base_model, task, tmp_path):
     save_student(*new_student("dam", task[0], task[2], "base", base_model), tmp_path)
     assert type(AutoModelForSequenceClassification.from_pretrained(tmp_path)) is DAMForSequenceClassification
@@ -204,7 +222,7 @@ def test_further_training_is_never_served_stale(student, matcher, tmp_path):
 
 
 def test_an_export_that_disagrees_with_torch_is_refused(student, tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr("hf_dakd.inference.int8_grid.TABLE_LEVELS", 1)
+    monkeypatch.setattr("hf_dakd.saving.int8_grid.TABLE_LEVELS", 1)
     assert main(["export", str(student), "--output_dir", str(tmp_path)]) == 1
     assert "differs from the torch model" in capsys.readouterr().err
     assert not list(tmp_path.iterdir())
@@ -254,6 +272,23 @@ def test_saturated_probabilities_do_not_tie_the_ranking(matcher, monkeypatch):
 def test_bad_calls(matcher, call, message):
     with pytest.raises(DAKDError, match=message):
         call(matcher)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda matcher, long: matcher.predict([(long, "a"), ("a", long)]),
+        lambda matcher, long: matcher.rank(long, ["a", long]),
+        lambda matcher, long: matcher.rank(long, matcher.index([long, "a", long])),
+    ],
+)
+def test_texts_that_are_cut_short_are_counted(student, caplog, call):
+    matcher = Matcher.from_pretrained(student)
+    call(matcher, "card " * 16)
+    assert not caplog.messages
+    call(matcher, "card " * 17)
+    matcher.rank("card " * 17, ["a"])
+    assert [message[:2] for message in caplog.messages] == ["2 "]
 
 
 def test_an_index_of_another_model_is_refused(matcher, faq_student):

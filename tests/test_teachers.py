@@ -15,7 +15,8 @@ from transformers import AutoConfig, AutoModel, AutoModelForSequenceClassificati
 import hf_dakd
 from hf_dakd import DAKDError
 from hf_dakd.data.labels import LabelSpace
-from hf_dakd.data.mining import mine_pairs, nearest
+from hf_dakd.data.mining import mine_pairs
+from hf_dakd.data.neighbours import nearest
 from hf_dakd.data.rows import labels_of, sides
 from hf_dakd.evaluation.calibration import best_threshold, calibrate
 from hf_dakd.evaluation.metrics import load_metric
@@ -252,7 +253,9 @@ def test_mined_pairs_are_new_distinct_and_repeatable(base_model):
 def test_nearest_equals_the_full_product_across_blocks():
     vectors = np.random.default_rng(0).normal(size=(1500, 8)).astype(np.float32)
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-    np.testing.assert_array_equal(nearest(vectors, 1)[0][:, 0], (vectors @ vectors.T - 2 * np.eye(1500)).argmax(1))
+    expected = (vectors @ vectors.T - 2 * np.eye(1500)).argmax(1)
+    np.testing.assert_array_equal(nearest(vectors, 1)[:, 0], expected)
+    np.testing.assert_array_equal(nearest(vectors, 1, first=300)[:, 0], expected[300:])
 
 
 def test_a_saved_student_scores_alike_in_bfloat16_and_in_many_batches(student, task, monkeypatch):

@@ -17,8 +17,8 @@ from transformers import TrainerCallback, set_seed
 from hf_dakd import DAKDError, DAKDTrainer, DAKDTrainingArguments, new_student, with_sources
 from hf_dakd.data.labels import LabelSpace
 from hf_dakd.data.teacher_columns import Guidance, with_guidance
+from hf_dakd.methods import METHODS
 from hf_dakd.training import losses
-from hf_dakd.training.methods import METHODS
 from hf_dakd.training.sampling import MixedSampler
 from hf_dakd.training.students import SHAPES, strip
 

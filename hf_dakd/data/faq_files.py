@@ -2,28 +2,15 @@
 
 import logging
 from collections.abc import Collection
-from dataclasses import dataclass
 from typing import Any
 
 from .. import limits
 from ..errors import DAKDError
-from ..storage import digest
 from .columns import FileOptions
+from .entries import Entry, default_id
 from .tables import read_table
 
 logger = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Entry:
-    id: str
-    questions: tuple[str, ...]
-    answer: str
-
-
-def default_id(answer: str) -> str:
-    """An id that does not depend on the row's position, so that it survives reordering."""
-    return digest(answer.split())[:12]
 
 
 def load_faq(source: Any, options: FileOptions | None = None) -> list[Entry]:

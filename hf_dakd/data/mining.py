@@ -3,23 +3,13 @@
 from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
-import torch
+
+from .neighbours import nearest
 
 Embed = Callable[[Sequence[str]], np.ndarray]
 NEIGHBOURS = 40
 # More texts than mined pairs could use would only make the search quadratic.
 MOST_TEXTS = 30_000
-
-
-def nearest(vectors: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each unit vector's nearest others and their cosines, best first. Blocks keep the memory linear."""
-    table, count = torch.from_numpy(vectors), min(count, len(vectors) - 1)
-    found = []
-    for start in range(0, len(table), 1024):
-        cosines = table[start : start + 1024] @ table.T
-        cosines.diagonal(start).fill_(-2)
-        found.append(cosines.topk(count))
-    return torch.cat([top.indices for top in found]).numpy(), torch.cat([top.values for top in found]).numpy()
 
 
 def perturb(text: str, other: str, generator: np.random.Generator, splice: bool = True) -> str:
@@ -63,7 +53,7 @@ def mine_pairs(
     if len(texts) < 2 or not count:
         return []
     places = {text: place for place, text in enumerate(texts)}
-    neighbours, _ = nearest(embed(texts), NEIGHBOURS)
+    neighbours = nearest(embed(texts), NEIGHBOURS)
 
     def similar(to: np.ndarray) -> np.ndarray:
         return neighbours[to, (neighbours.shape[1] * generator.random(len(to)) ** 2).astype(int)]

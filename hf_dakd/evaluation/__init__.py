@@ -1,1 +1,1 @@
-"""Metrics, calibration, significance, plots and the model card."""
+"""Scores, metrics, calibration, significance and a run's report."""

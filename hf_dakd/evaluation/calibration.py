@@ -30,7 +30,7 @@ def all_classes(logits: np.ndarray) -> np.ndarray:
     return np.concatenate([np.zeros_like(logits), logits], -1) if logits.shape[-1] == 1 else logits
 
 
-def calibrate(logits: np.ndarray, truth: np.ndarray, labels: LabelSpace) -> Calibration:
+def calibrate(logits: np.ndarray, truth: np.ndarray, labels: LabelSpace, least_scale: float = 0.0) -> Calibration:
     """Fit logits of shape (rows, models, classes). `evidence` is the log-likelihood gained over ignoring them."""
     rows, models, classes = logits.shape
     centred = logits.astype(np.float64) - logits.mean(0)
@@ -61,7 +61,7 @@ def calibrate(logits: np.ndarray, truth: np.ndarray, labels: LabelSpace) -> Cali
         for most in (None, 0)
     )
     weights = fitted.x[:models]
-    scales = weights * unit / spreads
+    scales = np.maximum(weights * unit / spreads, least_scale)
     bias = fitted.x[models:] * unit - scales @ logits.mean(0)
     return Calibration(scales, bias, weights / max(weights.sum(), 1e-12), float(blind.fun - fitted.fun))
 

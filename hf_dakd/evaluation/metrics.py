@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from ..data.labels import LabelSpace
-from ..inference.scores import to_scores
 from .calibration import calibrate
 from .measures import classification_measures, regression_measures
+from .scores import to_scores
 
 
 def load_metric(name: str) -> Any:

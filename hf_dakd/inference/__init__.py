@@ -1,1 +1,1 @@
-"""ONNX export, and the serving classes that run without torch."""
+"""`Matcher` and `FAQ`, which run without torch."""

@@ -11,11 +11,12 @@ import numpy as np
 
 from .. import limits
 from ..data.columns import FileOptions
-from ..data.faq_files import Entry, default_id, load_faq
+from ..data.entries import Entry, default_id, wordings_of
+from ..data.faq_files import load_faq
 from ..errors import DAKDError
 from ..hub import FAQ_FILE, MODEL_FILES
 from ..publishing import WORK, publishing
-from .faq_index import Index, Settings, wordings_of
+from .faq_index import Index, Settings
 from .faq_store import StoredFAQ, version_of
 from .faq_tuning import hold_out_wordings, tune
 from .matcher import Matcher
@@ -37,16 +38,20 @@ class Answer:
 class FAQ:
     """Safe to share among threads, also while one of them edits it. Edits last once `save` is called."""
 
-    def __init__(
-        self, matcher: Matcher, entries: Sequence[Entry], settings: Settings, vectors: np.ndarray | None = None
-    ) -> None:
-        self.matcher, self.settings = matcher, settings
+    def __init__(self, matcher: Matcher, index: Index, settings: Settings) -> None:
+        self.matcher, self._index, self.settings = matcher, index, settings
         self._runtime, self._lock = matcher.runtime, threading.RLock()
         self._file = self._runtime.folder / FAQ_FILE
         self._version = version_of(self._file)
-        self._index = Index(
-            self._runtime, entries, self._runtime.embed(wordings_of(entries)) if vectors is None else vectors
-        )
+
+    @classmethod
+    def tuned(
+        cls, matcher: Matcher, entries: Sequence[Entry], queries: Sequence[str], ids: Sequence[str | None]
+    ) -> "FAQ":
+        """Encode the entries, and choose the settings on `queries`."""
+        index = Index(matcher.runtime, entries)
+        matcher.report_cut(index.wordings, "FAQ questions")
+        return cls(matcher, index, tune(index, queries, ids))
 
     @classmethod
     def from_pretrained(
@@ -69,14 +74,13 @@ class FAQ:
         entries = load_faq(faq_file, options) if faq_file else None
         stored = StoredFAQ.read(file) if version else None
         if stored and stored.weights == runtime.weights:
-            faq = cls(matcher, stored.entries, stored.settings, stored.vectors)
-            if entries:
-                faq.replace_entries(entries)
+            faq = cls(matcher, Index(runtime, stored.entries, stored.vectors), stored.settings)
         else:
             # A new FAQ, or one whose model was trained further: its vectors and settings must be made again.
             entries = entries or (stored.entries if stored else [])
-            faq = cls(matcher, entries, tune(runtime, *hold_out_wordings(entries, seed=0)))
-            matcher.report_cut(wordings_of(entries), "FAQ questions")
+            faq = cls.tuned(matcher, *hold_out_wordings(entries, seed=0))
+        if entries:
+            faq.replace_entries(entries)
         faq._version = version
         return faq
 
@@ -99,6 +103,7 @@ class FAQ:
         index, settings = self._index, self.settings
         least = settings.threshold if threshold is None else threshold
         vector = self._runtime.embed([question])[0]
+        self.matcher.report_first_cut([question])
         places, fits = index.search(question, vector, top_k, settings)
         answers = []
         for place, fit in zip(places.tolist(), fits.tolist(), strict=True):

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..data.faq_files import Entry
+from ..data.entries import Entry, entry_keys, wording_counts, wordings_of
+from ..evaluation.scores import match_margins, sigmoid
 from .lexical import Lexicon
-from .runtime import Runtime, unit
-from .scores import match_margins, sigmoid
+from .runtime import Runtime
 
 SHORTLIST = 30
 
@@ -27,22 +27,12 @@ class Settings:
     threshold: float = 0.5
 
 
-def wordings_of(entries: Sequence[Entry]) -> list[str]:
-    return [question for entry in entries for question in entry.questions]
-
-
-def entry_keys(vectors: np.ndarray, entries: Sequence[Entry]) -> np.ndarray:
-    """An entry's key is the mean of its wordings' vectors, so a new entry needs no training."""
-    counts = np.array([len(entry.questions) for entry in entries])
-    return unit(np.add.reduceat(vectors, counts.cumsum() - counts))
-
-
 class Index:
-    def __init__(self, runtime: Runtime, entries: Sequence[Entry], vectors: np.ndarray) -> None:
+    def __init__(self, runtime: Runtime, entries: Sequence[Entry], vectors: np.ndarray | None = None) -> None:
         """`vectors` has a row for each wording, in order."""
-        self.runtime, self.entries, self.vectors = runtime, tuple(entries), vectors
-        self.wordings = wordings_of(entries)
-        self.counts = np.array([len(entry.questions) for entry in entries])
+        self.runtime, self.entries, self.wordings = runtime, tuple(entries), wordings_of(entries)
+        self.vectors = vectors = runtime.embed(self.wordings) if vectors is None else vectors
+        self.counts = wording_counts(entries)
         self.starts = self.counts.cumsum() - self.counts
         self.keys = vectors if len(vectors) == len(entries) else entry_keys(vectors, entries)
         self.lexicon = Lexicon([" ".join(entry.questions) for entry in entries])

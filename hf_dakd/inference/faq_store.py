@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..data.faq_files import Entry
+from ..data.entries import Entry
 from ..errors import DAKDError, explained
 from ..storage import staged
 from .faq_index import Settings

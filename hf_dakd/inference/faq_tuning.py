@@ -6,12 +6,11 @@ from itertools import product
 
 import numpy as np
 
-from ..data.faq_files import Entry
+from ..data.entries import Entry
 from ..data.labels import LabelSpace
-from .faq_index import Index, Settings, wordings_of
+from ..evaluation.scores import sigmoid
+from .faq_index import Index, Settings
 from .off_topic import off_topic_questions
-from .runtime import Runtime
-from .scores import sigmoid
 
 LEXICAL_WEIGHTS = (0.0, 0.2, 0.6, 2.0)
 RERANK_WEIGHTS = (0.0, 0.3, 0.6)
@@ -38,9 +37,9 @@ def hold_out_wordings(entries: Sequence[Entry], seed: int) -> tuple[list[Entry],
     return (kept, queries, ids) if len(queries) >= LEAST_QUERIES else (list(entries), [], [])
 
 
-def tune(runtime: Runtime, entries: Sequence[Entry], queries: Sequence[str], ids: Sequence[str | None]) -> Settings:
+def tune(index: Index, queries: Sequence[str], ids: Sequence[str | None]) -> Settings:
     """`queries` must not be among the wordings. Those whose id is None are ones that no entry fits."""
-    index = Index(runtime, entries, runtime.embed(wordings_of(entries)))
+    runtime, entries = index.runtime, index.entries
     places = {entry.id: place for place, entry in enumerate(entries)}
     answerable = [(query, places[id]) for query, id in zip(queries, ids, strict=True) if id is not None]
     if len(answerable) < LEAST_QUERIES or len(entries) < 2:
@@ -100,7 +99,6 @@ def _without_queries(index: Index) -> Settings:
 def _calibrated(settings: Settings, fits: np.ndarray, right: np.ndarray, cut: float) -> Settings:
     from ..evaluation.calibration import calibrate
 
-    fitted = calibrate(fits[:, None, None], right.astype(float), LabelSpace(("wrong", "right")))
-    slope = max(float(fitted.scales[0]), 1.0)
-    offset = float(fitted.bias[0] + (fitted.scales[0] - slope) * fits.mean())
+    fitted = calibrate(fits[:, None, None], right.astype(float), LabelSpace(("wrong", "right")), least_scale=1.0)
+    slope, offset = float(fitted.scales[0]), float(fitted.bias[0])
     return replace(settings, slope=slope, offset=offset, threshold=float(sigmoid(np.array(slope * cut + offset))))

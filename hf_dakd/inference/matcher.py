@@ -8,10 +8,10 @@ from typing import Any, TypedDict
 import numpy as np
 
 from ..errors import DAKDError
+from ..evaluation.scores import match_margins, sigmoid, to_scores
 from ..hub import local_folder
 from .folder import current_export, read_config
 from .runtime import Corpus, Runtime
-from .scores import match_margins, sigmoid, to_scores
 from .tokenising import pack
 
 logger = logging.getLogger(__name__)
@@ -30,6 +30,7 @@ class Matcher:
         self.labels = runtime.labels
         self.threshold: float = runtime.config["threshold"]
         self.pairs: bool = runtime.config["pairs"]
+        self._reported_cut = False
 
     @classmethod
     def from_pretrained(
@@ -47,7 +48,9 @@ class Matcher:
             raise DAKDError("this model scores pairs: pass [(text_a, text_b), ...]")
         if not self.pairs and not all(isinstance(item, str) for item in items):
             raise DAKDError("this model scores single texts: pass [text, ...]")
-        logits = self.runtime.logits((list(zip(*items, strict=True)) or [[]]) if self.pairs else [items])
+        sides: list[Any] = (list(zip(*items, strict=True)) or [()]) if self.pairs else [items]
+        logits = self.runtime.logits(sides)
+        self.report_first_cut(*sides)
         if raw_scores:
             return logits if logits.shape[1] > 1 else logits[:, 0]
         return to_scores(logits, self.labels)
@@ -65,12 +68,22 @@ class Matcher:
         return {name: self.runtime.config[name] for name in names}
 
     def report_cut(self, texts: Sequence[str], what: str) -> None:
-        warn_cut(self.count_cut(texts), what)
+        if count := self.count_cut(texts):
+            self._reported_cut = True
+            warn_cut(count, what)
+
+    def report_first_cut(self, *groups: Sequence[str]) -> None:
+        """Once, so that a busy service does not flood its log."""
+        if self.runtime.tokenizer.has_cut and not self._reported_cut:
+            self.report_cut([text for group in groups for text in group], "texts")
 
     def index(self, texts: Iterable[str]) -> Corpus:
         """Encode texts once, for many calls of `rank`."""
         texts = as_list(texts)
-        return self.runtime.encode(texts or [""])[: len(texts)]
+        corpus = self.runtime.encode(texts or [""])[: len(texts)]
+        if self.runtime.tokenizer.has_cut:
+            self.report_cut(texts, "indexed texts")
+        return corpus
 
     def rank(
         self,
@@ -95,8 +108,11 @@ class Matcher:
             if stored.weights != self.runtime.weights:
                 raise DAKDError("another model indexed these texts; index them again")
             logits = self.runtime.score(self.runtime.encode([query]), stored if places is None else stored[places])
+            self.report_first_cut([query])
         else:
-            logits = self.runtime.against(query, stored if places is None else [stored[place] for place in places])
+            chosen = stored if places is None else [stored[place] for place in places]
+            logits = self.runtime.against(query, chosen)
+            self.report_first_cut([query], chosen)
         margins = match_margins(logits, self.labels)
         # Probabilities can saturate and tie, so the order comes from the logits.
         order = (-margins).argsort(kind="stable")[:top_k]

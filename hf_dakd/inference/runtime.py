@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import onnxruntime
 
+from ..data.entries import unit
 from ..data.labels import LabelSpace
 from ..errors import DAKDError, explained
 from .folder import ENCODER, SCORER, read_config
@@ -133,7 +134,3 @@ class Runtime:
             corpus = self.encode(list(places))
             parts.append(self.score(*(corpus[side] for side in rows)))
         return np.concatenate(parts)
-
-
-def unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)

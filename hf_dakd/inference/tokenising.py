@@ -47,6 +47,7 @@ class TextTokenizer:
         # Only these cut at every space first, so that a word's tokens do not depend on its neighbours.
         self.by_word = any(kind in str(tokenizer.pre_tokenizer) for kind in ("BertPreTokenizer", "WhitespaceSplit"))
         self.pieces = _Pieces(tokenizer)
+        self.has_cut = False
 
     def _contents(self, texts: Sequence[str]) -> list[bytes]:
         lookup, join = self.pieces.__getitem__, b"".join
@@ -58,7 +59,10 @@ class TextTokenizer:
 
     def framed(self, texts: Sequence[str]) -> list[bytes]:
         opening, closing, most = self.opening, self.closing, self.most_bytes
-        return [opening + content[:most] + closing for content in self._contents(texts)]
+        contents = self._contents(texts)
+        if contents and max(map(len, contents)) > most:
+            self.has_cut = True
+        return [opening + content[:most] + closing for content in contents]
 
     def count_cut(self, texts: Sequence[str]) -> int:
         """How many of the texts have more tokens than the model reads."""

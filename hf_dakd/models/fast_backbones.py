@@ -31,15 +31,17 @@ class CoverageBackbone(Backbone):
         with full_precision():
             # `encode` ends in a plain layer norm, so a dot product over the width is a cosine.
             products = b.states @ a.states.transpose(1, 2)
-            return self._summarise(a, products.amax(1, keepdim=True)), self._summarise(b, products.amax(2)[:, None])
+            return self._summarise(a, products.amax(1)), self._summarise(b, products.amax(2))
 
     def _summarise(self, side: Side, best: Tensor) -> Tensor:
-        importance = masked_softmax(self.importance(side.states).transpose(1, 2), side.mask[:, None])
-        gates, kernels = (
-            (best * (self.gate_slope / self.state_size) + self.gate_offset).sigmoid().split([2, KERNELS], 1)
-        )
-        histogram = (kernels @ importance[:, :1].transpose(1, 2)).flatten(1)
-        return torch.cat([((importance * gates) @ side.states).flatten(1), 2 * histogram - 1], -1) * 2
+        # Laid out as (channels, pairs, tokens), so that each step runs over a few long rows and not many short ones.
+        scores = (self.importance.weight @ side.states.flatten(0, 1).T).view(2, *side.mask.shape)
+        importance = masked_softmax(scores, side.mask)
+        slope, offset = self.gate_slope[..., None] / self.state_size, self.gate_offset[..., None]
+        gates, kernels = (best * slope + offset).sigmoid().split([2, KERNELS])
+        histogram = (kernels * importance[:1]).sum(-1).T
+        pooled = (2 * importance * gates).transpose(0, 1) @ side.states
+        return torch.cat([pooled.flatten(1), 4 * histogram - 2], -1)
 
 
 class ConvBackbone(CoverageBackbone):

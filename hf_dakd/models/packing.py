@@ -78,5 +78,9 @@ def masked_mean(padded: Tensor, mask: Tensor) -> Tensor:
         return (weights @ padded.float())[:, 0] / weights.sum(-1)
 
 
+def padding_penalty(mask: Tensor) -> Tensor:
+    return (mask.float() - 1) * 1e4
+
+
 def masked_softmax(scores: Tensor, mask: Tensor) -> Tensor:
-    return scores.masked_fill(~mask, -1e4).softmax(-1)
+    return (scores + padding_penalty(mask)).softmax(-1)

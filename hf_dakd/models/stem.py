@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from .configuration_dakd import DAKDConfig
-from .packing import Packing, full_precision, take
+from .packing import Packing, full_precision, padding_penalty, take
 
 BERT_EPSILON = 1e-12
 
@@ -19,7 +19,7 @@ class Buckets:
         groups = [texts]
         if not torch.jit.is_tracing() and len(texts.lengths) > 8:
             groups = [texts.select(part) for part in texts.lengths.argsort(stable=True).chunk(4)]
-        self.padding = [(group.mask[:, None, None].float() - 1) * 1e4 for group in groups]
+        self.padding = [padding_penalty(group.mask[:, None, None]) for group in groups]
         self.rows = torch.cat([group.rows.flatten() for group in groups])
         self.sizes = [group.mask.numel() for group in groups] if len(groups) > 1 else None
         real = torch.cat([group.mask.flatten() for group in groups]).nonzero()[:, 0]

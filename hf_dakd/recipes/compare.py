@@ -14,10 +14,10 @@ from ..evaluation.calibration import best_threshold, calibrate
 from ..evaluation.metrics import measure
 from ..evaluation.plots import save_expertise_chart
 from ..evaluation.report import TITLES, print_table
+from ..evaluation.scores import to_scores
 from ..evaluation.significance import mean_and_spread, paired_p_value
-from ..inference.scores import to_scores
+from ..methods import method_named
 from ..storage import digest, digest_files, files_under, staged
-from ..training.methods import method_named
 from ..training.students import parse_student
 from .distill import check_sources, prepare
 from .flags import parse_flags

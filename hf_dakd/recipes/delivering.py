@@ -6,8 +6,8 @@ from ..data.rows import sides
 from ..evaluation.report import Report, Standing
 from ..inference.matcher import Matcher
 from ..publishing import publishing
+from ..saving.finishing import write_model, write_report
 from ..teachers.kinds import SavedStudent, Teacher
-from ..training.finishing import write_model, write_report
 from .task import Task
 from .timing import describe_query, time_matcher, time_teacher
 from .workspace import Workspace

@@ -14,9 +14,9 @@ from ..errors import DAKDError
 from ..evaluation.metrics import quick_metrics
 from ..evaluation.report import Report, Standing
 from ..hub import public_name
+from ..methods import method_named
 from ..teachers.kinds import Teacher
 from ..teachers.panel import EXPERTISE_KINDS, Panel
-from ..training.methods import method_named
 from ..training.students import parse_student
 from .choosing import Candidate, choose, tolerance
 from .delivering import deliver

@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 from datasets import Dataset
 
+from ..data.entries import entry_keys, wordings_of
 from ..errors import DAKDError
-from ..evaluation.faq_measures import measure_faq
 from ..evaluation.report import Report, Standing
 from ..hub import FAQ_FILE, public_name
 from ..inference.faq import FAQ
-from ..inference.faq_index import entry_keys, wordings_of
-from ..inference.faq_tuning import LEAST_QUERIES, tune
+from ..inference.faq_measures import measure_faq
+from ..inference.faq_tuning import LEAST_QUERIES
 from ..inference.matcher import Matcher
 from ..publishing import publishing
+from ..saving.finishing import write_model, write_report
 from ..teachers.entry_teachers import adapt, label_texts, shortlists, weigh
 from ..teachers.panel import standardise
-from ..training.finishing import write_model, write_report
 from ..training.students import parse_student
 from .choosing import Candidate, choose
 from .faq_fitting import LABELS, Lesson, fit_faq_student
@@ -115,9 +115,7 @@ def _deliver(workspace: Workspace, task: FAQTask, chosen: Candidate, pairs: Data
     report.rows = {"FAQ wordings": len(wordings), "logged": len(task.logged), "validation": len(task.queries)}
     with publishing(workspace.output_dir, workspace.options.overwrite) as folder:
         write_model(model.model, model.tokenizer, folder, pairs)
-        matcher = Matcher.from_pretrained(folder)
-        matcher.report_cut(task.wordings, "FAQ questions")
-        faq = FAQ(matcher, task.entries, tune(matcher.runtime, task.entries, task.queries, task.ids))
+        faq = FAQ.tuned(Matcher.from_pretrained(folder), task.entries, task.queries, task.ids)
         measures = measure_faq(faq, task.queries, task.ids) if task.answerable else {}
         faq.replace_entries(task.all_entries)
         faq.stored().write(folder / FAQ_FILE)

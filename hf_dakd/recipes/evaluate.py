@@ -6,9 +6,9 @@ from ..data.columns import FileOptions
 from ..data.faq_files import load_queries
 from ..data.tables import read_table
 from ..errors import DAKDError
-from ..evaluation.faq_measures import measure_faq
 from ..hub import FAQ_FILE, local_folder
 from ..inference.faq import FAQ
+from ..inference.faq_measures import measure_faq
 from ..inference.matcher import warn_cut
 from .scoring import load_scorer
 

@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from datasets import Dataset
 
+from ..data.entries import owners_of
 from ..data.labels import LabelSpace
 from ..data.mining import perturb
 from ..data.teacher_columns import Guidance, list_column, with_columns, with_guidance
-from ..teachers.entry_teachers import owners_of
 from ..training.students import new_student, parse_student
 from .choosing import Candidate
 from .faq_task import FAQTask
@@ -71,6 +71,6 @@ def fit_faq_student(
         keys.copy_(torch.from_numpy(lesson.start_keys) if backbone == "transformer" else keys / keys.shape[1] ** 0.5)
         return model, tokenizer
 
-    identity = [student, workspace.loader.folder(base_model)[1], settings]
+    identity = [student, workspace.loader.fingerprint(base_model), settings]
     model = workspace.fit(name or student, build, rows, None, schedule, identity=identity, as_student=as_student)
     return task.judge(model, method)

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from datasets import Dataset
 
-from ..data.faq_files import Entry, load_faq, load_queries
+from ..data.entries import Entry, entry_keys, wordings_of
+from ..data.faq_files import load_faq, load_queries
 from ..data.rows import sides
-from ..inference.faq_index import entry_keys, wordings_of
 from ..inference.faq_tuning import LEAST_QUERIES, hold_out_wordings
 from ..teachers.cache import ScoreCache
 from ..teachers.defaults import defaults_for

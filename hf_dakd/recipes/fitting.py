@@ -11,11 +11,11 @@ from transformers import AutoModelForSequenceClassification
 from ..data.labels import LabelSpace
 from ..data.rows import labels_of, unlabelled_rows
 from ..errors import explained
+from ..methods import method_named
 from ..models.configuration_dakd import label_settings
 from ..storage import digest
 from ..teachers.kinds import SavedStudent, Teacher
 from ..teachers.loading import TeacherLoader
-from ..training.methods import method_named
 from ..training.students import SHAPES, new_student, parse_student
 from .task import Task
 from .workspace import Workspace
@@ -75,7 +75,7 @@ def fit_student(
         rows,
         task.validation,
         plan | (changes or {}),
-        identity=[student, task.labels.names, workspace.loader.folder(base_model)[1], settings],
+        identity=[student, task.labels.names, workspace.loader.fingerprint(base_model), settings],
         as_student=as_student,
         pushes=pushes,
     )
@@ -101,14 +101,14 @@ def fit_supervised(
         task.train,
         task.validation,
         plan | (changes or {}),
-        identity=[model, task.labels.names, workspace.loader.folder(model)[1], lora],
+        identity=[model, task.labels.names, workspace.loader.fingerprint(model), lora],
         as_student=as_student,
         pushes=pushes,
     )
 
 
 def _cross_encoder(loader: TeacherLoader, name: str, labels: LabelSpace, pairs: bool, lora: bool) -> tuple[Any, Any]:
-    folder, _ = loader.folder(name)
+    folder = loader.folder(name)
     with explained(f"cannot load {name}"):
         model, loaded = AutoModelForSequenceClassification.from_pretrained(
             folder,
@@ -145,6 +145,6 @@ def untrained_embedder(workspace: Workspace, base_model: str, labels: LabelSpace
     model, tokenizer = new_student(
         "transformer", unlabelled_rows([""]), labels, "base", base_model, cosine_only=True, **length
     )
-    fingerprint = digest(workspace.loader.folder(base_model)[1], length, "untrained")
+    fingerprint = digest(workspace.loader.fingerprint(base_model), length, "untrained")
     compute = workspace.loader.compute
     return SavedStudent("the base model, untrained", fingerprint, model.to(compute.device).eval(), compute, tokenizer)

@@ -8,10 +8,10 @@ import numpy as np
 
 from ..data.labels import LabelSpace
 from ..errors import DAKDError
+from ..evaluation.scores import to_scores
 from ..hub import local_folder
 from ..inference.folder import is_student
 from ..inference.matcher import Matcher
-from ..inference.scores import to_scores
 
 
 @dataclass

@@ -23,12 +23,12 @@ from ..errors import DAKDError, explained
 from ..hardware import Compute
 from ..hub import Repository
 from ..publishing import WORK, require_free
+from ..saving.finishing import save_weights
 from ..storage import digest, staged
 from ..teachers.cache import ScoreCache
 from ..teachers.kinds import Teacher
 from ..teachers.loading import TeacherLoader
 from ..training.arguments import DAKDTrainingArguments
-from ..training.finishing import save_weights
 from ..training.pushing import STATE_FILE, open_repository, push_checkpoint
 from ..training.trainer import DAKDTrainer
 from .options import RunOptions

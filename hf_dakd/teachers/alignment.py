@@ -9,8 +9,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from ..data.labels import LabelSpace
+from .expertise import beats_guessing
 
 Aligner = Callable[[np.ndarray], np.ndarray]
+ROWS_PER_WEIGHT = 30
 
 
 def by_name(outputs: Sequence[str], labels: LabelSpace) -> Aligner | None:
@@ -28,6 +30,18 @@ def by_name(outputs: Sequence[str], labels: LabelSpace) -> Aligner | None:
         return merged[:, 1:] - merged[:, :1] if labels.binary else merged
 
     return merge
+
+
+def aligner(outputs: Sequence[str], logits: np.ndarray, truth: np.ndarray, labels: LabelSpace, refit: bool) -> Aligner:
+    """By name if the names allow it. With `refit`, enough rows may redraw the borders between a teacher's classes.
+
+    Sets disagree on those: what SNLI calls a contradiction is often neutral in SICK.
+    """
+    named = by_name(outputs, labels)
+    if named is None:
+        return inferred(logits, truth, labels)
+    enough = refit and len(outputs) > 2 and len(truth) >= ROWS_PER_WEIGHT * len(outputs) * labels.logit_count
+    return inferred(logits, truth, labels) if enough and beats_guessing(named(logits), truth, labels) else named
 
 
 def inferred(logits: np.ndarray, truth: np.ndarray, labels: LabelSpace) -> Aligner:

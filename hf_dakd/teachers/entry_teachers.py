@@ -3,15 +3,12 @@
 from collections.abc import Sequence
 
 import numpy as np
-import torch
 from scipy import sparse
 from scipy.special import softmax
 
-from ..data.faq_files import Entry
+from ..data.entries import Entry, entry_keys, entry_sums, owners_of, unit, wording_counts
 from ..data.labels import LabelSpace
-from ..data.mining import nearest
-from ..inference.faq_index import entry_keys
-from ..inference.runtime import unit
+from ..data.neighbours import nearest, top_products
 from .expertise import pool
 
 SHORTLIST = 16
@@ -21,27 +18,20 @@ NEIGHBOURS = 10
 SMOOTHING = 0.6
 
 
-def owners_of(entries: Sequence[Entry]) -> np.ndarray:
-    """Each wording's entry."""
-    return np.repeat(np.arange(len(entries)), [len(entry.questions) for entry in entries])
-
-
 def adapt(vectors: np.ndarray, entries: Sequence[Entry]) -> np.ndarray:
     """Shrink the directions in which wordings of one entry differ. The first rows of `vectors` are the wordings'."""
     owners = owners_of(entries)
     if len(owners) < 2 * len(entries):
         return vectors
     wordings = vectors[: len(owners)]
-    means = np.add.reduceat(wordings, np.flatnonzero(np.diff(owners, prepend=-1))) / np.bincount(owners)[:, None]
+    means = entry_sums(wordings, entries) / wording_counts(entries)[:, None]
     variances, directions = np.linalg.eigh(np.cov((wordings - means[owners]).T))
     return unit(vectors @ (directions / np.sqrt(variances + 2 * variances.mean() + 1e-12)).astype(np.float32))
 
 
 def shortlists(vectors: np.ndarray, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each row's best entries and their dot products, best first."""
-    table, count = torch.from_numpy(keys), min(SHORTLIST, len(keys))
-    tops = [(block @ table.T).topk(count) for block in torch.from_numpy(vectors).split(1024)]
-    return torch.cat([top.indices for top in tops]).numpy(), torch.cat([top.values for top in tops]).numpy()
+    return top_products(vectors, keys, SHORTLIST)
 
 
 def weigh(
@@ -80,16 +70,18 @@ def label_texts(
     vectors = np.concatenate([root * space for root, space in zip(roots, spaces, strict=True)], 1)
     keys = [root * entry_keys(space[: len(owners)], entries) for root, space in zip(roots, spaces, strict=True)]
     listed, logits = shortlists(vectors, np.concatenate(keys, 1))
-    beliefs = _sparse(listed, softmax(logits, 1), len(entries))
-    known = _sparse(owners[:, None], np.ones((len(owners), 1)), len(entries))
-    beliefs = sparse.vstack([known, beliefs[len(owners) :]]).tocsr()
+    logged = slice(len(owners), None)
+    if len(listed) == len(owners):
+        return listed, logits
+    own = _sparse(listed[logged], softmax(logits[logged], 1), len(entries))
+    beliefs = sparse.vstack([_sparse(owners[:, None], np.ones((len(owners), 1)), len(entries)), own]).tocsr()
     # Questions come in clusters, so a logged question's neighbours correct the teachers where they are unsure.
-    neighbours, _ = nearest(unit(vectors), NEIGHBOURS)
+    neighbours = nearest(unit(vectors), NEIGHBOURS, first=len(owners))
     averaging = _sparse(neighbours, np.full(neighbours.shape, 1 / neighbours.shape[1]), len(vectors))
-    smoothed = (1 - SMOOTHING) * beliefs + SMOOTHING * (averaging @ beliefs)
-    chances = smoothed[np.arange(len(listed)).repeat(listed.shape[1]), listed.flatten()].reshape(listed.shape)
-    logged = np.arange(len(listed))[:, None] >= len(owners)
-    return listed, np.where(logged, np.log(chances + 1e-9) * 2, logits).astype(np.float32)
+    smoothed = (1 - SMOOTHING) * own + SMOOTHING * (averaging @ beliefs)
+    chances = smoothed[np.arange(len(neighbours)).repeat(listed.shape[1]), listed[logged].flatten()]
+    logits[logged] = 2 * np.log(chances.reshape(-1, listed.shape[1]) + 1e-9)
+    return listed, logits
 
 
 def _sparse(columns: np.ndarray, values: np.ndarray, width: int) -> sparse.csr_array:

@@ -27,9 +27,13 @@ def published_expertise(logits: np.ndarray, truth: np.ndarray, labels: LabelSpac
     return expertise
 
 
+def beats_guessing(logits: np.ndarray, truth: np.ndarray, labels: LabelSpace) -> bool:
+    return calibrate(logits[:, None], truth, labels).evidence > LEAST_EVIDENCE
+
+
 def pool(logits: np.ndarray, truth: np.ndarray, labels: LabelSpace) -> tuple[list[int], Calibration | None]:
     """The teachers worth hearing on these held-out rows, and the calibration that adds up their logits."""
-    kept = [m for m in range(logits.shape[1]) if calibrate(logits[:, [m]], truth, labels).evidence > LEAST_EVIDENCE]
+    kept = [m for m in range(logits.shape[1]) if beats_guessing(logits[:, m], truth, labels)]
     while kept:
         pooled = calibrate(logits[:, kept], truth, labels)
         if pooled.shares.min() >= LEAST_SHARE:

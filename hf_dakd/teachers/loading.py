@@ -24,6 +24,11 @@ def _json(path: Path) -> Any:
     return json.loads(path.read_text(encoding="utf-8"))
 
 
+def _parts(folder: Path) -> list[Path]:
+    """A sentence embedder keeps its later modules in numbered folders."""
+    return [folder, *(part for part in folder.glob("[0-9]*") if part.is_dir())]
+
+
 @dataclass
 class TeacherLoader:
     """Loads each model once. Adapters on the same base model share it."""
@@ -32,6 +37,7 @@ class TeacherLoader:
     trust_remote_code: bool = False
     allow_pickle: bool = False
     _teachers: dict[str, Teacher] = field(default_factory=dict)
+    _folders: dict[str, Path] = field(default_factory=dict)
     _adapted: dict[str, Any] = field(default_factory=dict)
 
     def load_all(self, names: Sequence[str]) -> list[Teacher]:
@@ -49,18 +55,27 @@ class TeacherLoader:
             return teacher
         raise DAKDError(f"{name} is not a sentence embedder, which this job needs")
 
-    def folder(self, name: str) -> tuple[Path, str]:
-        """The model's files, and a digest of them."""
-        patterns = [*SAFE_FILES, *(PICKLES if self.allow_pickle else ()), *(["*.py"] if self.trust_remote_code else ())]
-        folder = local_folder(name, patterns)
-        parts = [folder, *(part for part in folder.glob("[0-9]*") if part.is_dir())]
-        pickled = any(any(part.glob("*model*.bin")) and not any(part.glob("*.safetensors")) for part in parts)
-        if not self.allow_pickle and (pickled or not any(folder.rglob("*.safetensors"))):
-            raise DAKDError(
-                f"{name} has no safetensors weights; if it has pickled ones that you trust, pass --allow_pickle"
+    @property
+    def _patterns(self) -> list[str]:
+        return [*SAFE_FILES, *(PICKLES if self.allow_pickle else ()), *(["*.py"] if self.trust_remote_code else ())]
+
+    def folder(self, name: str) -> Path:
+        if name not in self._folders:
+            folder = local_folder(name, self._patterns)
+            pickled = any(
+                any(part.glob("*model*.bin")) and not any(part.glob("*.safetensors")) for part in _parts(folder)
             )
-        files = sorted({file for part in parts for pattern in patterns for file in part.glob(pattern)})
-        return folder, digest_files(files)
+            if not self.allow_pickle and (pickled or not any(folder.rglob("*.safetensors"))):
+                raise DAKDError(
+                    f"{name} has no safetensors weights; if it has pickled ones that you trust, pass --allow_pickle"
+                )
+            self._folders[name] = folder
+        return self._folders[name]
+
+    def fingerprint(self, name: str) -> str:
+        """A digest of the model's files."""
+        parts = _parts(self.folder(name))
+        return digest_files(sorted({file for part in parts for kind in self._patterns for file in part.glob(kind)}))
 
     @property
     def options(self) -> dict[str, Any]:
@@ -74,7 +89,7 @@ class TeacherLoader:
         return tokenizer
 
     def _open(self, name: str) -> Teacher:
-        folder, fingerprint = self.folder(name)
+        folder, fingerprint = self.folder(name), self.fingerprint(name)
         shown = public_name(name)
         if (folder / "adapter_config.json").exists():
             return self._adapter(shown, folder, fingerprint)
@@ -111,7 +126,8 @@ class TeacherLoader:
     def _adapter(self, name: str, folder: Path, fingerprint: str) -> Teacher:
         from peft import PeftModel
 
-        base_folder, base_fingerprint = self.folder(_json(folder / "adapter_config.json")["base_model_name_or_path"])
+        base_name = _json(folder / "adapter_config.json")["base_model_name_or_path"]
+        base_folder, base_fingerprint = self.folder(base_name), self.fingerprint(base_name)
         # An adapter trained here keeps its label names in a config.json beside it.
         own_config = (folder / "config.json").exists()
         config = AutoConfig.from_pretrained(

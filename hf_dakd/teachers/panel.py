@@ -13,10 +13,10 @@ from ..data.teacher_columns import Guidance, with_guidance
 from ..errors import DAKDError
 from ..evaluation.metrics import measure, quick_metrics
 from ..evaluation.report import Standing
+from ..evaluation.scores import to_scores
 from ..hardware import Compute, has_accelerator
-from ..inference.scores import to_scores
-from ..training.methods import method_named
-from .alignment import by_name, inferred
+from ..methods import method_named
+from .alignment import aligner
 from .cache import ScoreCache
 from .expertise import pool, published_expertise
 from .kinds import Teacher
@@ -56,7 +56,7 @@ class Panel:
             if not np.isfinite(outputs).all():
                 raise DAKDError(f"the teacher {name} gives scores that are not finite")
         self.aligners = [
-            by_name(teacher.output_names, labels) or inferred(outputs, truth, labels)
+            aligner(teacher.output_names, outputs, truth, labels, refit=self.calibrated)
             for teacher, outputs in zip(teachers, raw, strict=True)
         ]
         logits = np.stack([align(outputs) for align, outputs in zip(self.aligners, raw, strict=True)], 1)

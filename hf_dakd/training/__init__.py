@@ -1,1 +1,1 @@
-"""Losses, arguments, the table of methods and the trainer."""
+"""Losses, arguments, new students and the trainer."""

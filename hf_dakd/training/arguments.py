@@ -8,7 +8,7 @@ from transformers import TrainingArguments
 from ..errors import DAKDError
 from ..fields import flag
 from ..hardware import fastest_precision, has_accelerator
-from .methods import METHODS, method_named
+from ..methods import METHODS, method_named
 
 
 @dataclass

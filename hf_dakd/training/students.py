@@ -1,4 +1,4 @@
-"""Start a student from a pretrained model, and strip a trained one down to what serving needs."""
+"""Start a student from a pretrained model."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -13,10 +13,10 @@ from ..data.labels import LabelSpace
 from ..data.rows import is_pairs
 from ..data.teacher_columns import hint_sizes
 from ..errors import DAKDError, explained
+from ..methods import method_named
 from ..models import DAKDConfig, DAKDForSequenceClassification, DAMConfig, DAMForSequenceClassification
 from ..teachers.defaults import ENGLISH
 from ..teachers.loading import TeacherLoader
-from .methods import method_named
 
 Student = DAKDForSequenceClassification
 
@@ -59,7 +59,7 @@ def new_student(
 ) -> tuple[Student, PreTrainedTokenizerFast]:
     """An untrained student and its tokenizer, shaped for the training `rows`. `settings` go to `DAKDConfig`."""
     (backbone, layers), row, shape = parse_student(name), method_named(method), SHAPES[parse_student(name)[0]]
-    folder, _ = TeacherLoader().folder(base_model)
+    folder = TeacherLoader().folder(base_model)
     with explained(f"cannot load the base model {base_model}"):
         base = AutoModel.from_pretrained(folder, use_safetensors=True, trust_remote_code=False, dtype=torch.float32)
         base_tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
@@ -150,18 +150,3 @@ def _tokenizer(base: Any, config: DAKDConfig) -> PreTrainedTokenizerFast:
         model_input_names=["input_ids", "token_type_ids", "attention_mask"],
         split_special_tokens=True,
     )
-
-
-@torch.no_grad()
-def strip(model: Student) -> Student:
-    """A copy without source branches, hint projections, discriminators or keys, and with the smallest table."""
-    weights = {name: weight.cpu().clone() for name, weight in model.state_dict().items()}
-    table = weights["stem.table.weight"]
-    changes: dict[str, Any] = {"num_sources": 0, "hint_sizes": [], "domain_loss": None, "num_keys": 0}
-    if not (model.config.encoder_layers or model.config.folded):
-        table = torch.cat([branch.project(table.to(model.device)).cpu() for branch in model.branches(0)], -1)
-        changes |= {"folded": True, "embedding_size": table.shape[1]}
-    weights["stem.table.weight"] = table
-    stripped = type(model)(type(model.config)(**model.config.to_dict() | changes))
-    stripped.load_state_dict({name: weights[name] for name in stripped.state_dict()})
-    return stripped.eval()

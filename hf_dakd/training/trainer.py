@@ -16,11 +16,11 @@ from ..data.collating import TokenisedRows, collate
 from ..data.labels import LabelSpace
 from ..errors import DAKDError, explained
 from ..evaluation.metrics import quick_metrics
+from ..methods import method_named
 from ..models import DAKDForSequenceClassification
+from ..saving.finishing import save_student
 from . import losses
 from .arguments import DAKDTrainingArguments
-from .finishing import save_student
-from .methods import method_named
 from .pushing import open_repository, push_checkpoint
 from .sampling import MixedSampler
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from ..errors import DAKDError
+from .errors import DAKDError
 
 
 @dataclass(frozen=True)

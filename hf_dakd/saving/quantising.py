@@ -1,5 +1,6 @@
-"""Rewrite an exported encoder so that its table and chosen layers are int8."""
+"""Rewrite an exported encoder so that its table and transformer layers are int8."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,18 +10,21 @@ from onnx import helper, numpy_helper
 from .int8_grid import Grid
 
 Rewrite = tuple[list[Any], dict[str, np.ndarray]]
+CONTRIB = {"domain": "com.microsoft"}
 
 
-def quantise(model: onnx.ModelProto, grids: dict[str, Grid]) -> onnx.ModelProto:
-    graph, by_weight = model.graph, {f"model.{name}.weight": grid for name, grid in grids.items()}
+def quantise(model: onnx.ModelProto, grids: dict[str, Grid], refined: Sequence[str]) -> onnx.ModelProto:
+    """A layer whose name contains one of `refined` reads two bytes of each input, and the others one."""
+    graph, by_weight = model.graph, {f"model.{name}.weight": name for name in grids}
     weights = {tensor.name: tensor for tensor in graph.initializer}
     nodes = []
     for node in graph.node:
-        grid = next((by_weight[name] for name in node.input if name in by_weight), None)
-        if grid is None:
+        layer = next((by_weight[name] for name in node.input if name in by_weight), None)
+        if layer is None:
             nodes.append(node)
             continue
-        steps, constants = (_lookup if node.op_type == "Gather" else _linear)(node, grid)
+        grid, two_bytes = grids[layer], any(part in layer for part in refined)
+        steps, constants = _lookup(node, grid) if node.op_type == "Gather" else _linear(node, grid, two_bytes)
         output = node.output[0]
         inner = {name: f"{output}/{name}" for name in (*constants, *(result for _, _, result, _ in steps[:-1]))}
         weights |= {inner[name]: numpy_helper.from_array(array, inner[name]) for name, array in constants.items()}
@@ -47,7 +51,7 @@ def _lookup(node: Any, grid: Grid) -> Rewrite:
     return steps, {"codes": grid.codes, "scales": grid.scales}
 
 
-def _linear(node: Any, grid: Grid) -> Rewrite:
+def _linear(node: Any, grid: Grid, two_bytes: bool) -> Rewrite:
     """Each token has a scale of its own, so that one token's outliers do not blur the others."""
     steps: list[Any] = [("Sub", [node.input[0], "centre"], "input" if grid.unsigned else "centred", {})]
     if not grid.unsigned:
@@ -56,15 +60,26 @@ def _linear(node: Any, grid: Grid) -> Rewrite:
         ("ReduceMax", ["input" if grid.unsigned else "size", "axis"], "peak", {}),
         ("Div", ["input", "peak"], "unit", {}),
         ("QuantizeLinear", ["unit", "step", "zero"], "bytes", {}),
-        ("MatMulIntegerToFloat", ["bytes", "codes", "step", "scales", "zero"], "product", {"domain": "com.microsoft"}),
-        ("Mul", ["product", "peak"], "scaled", {}),
-        ("Add", ["scaled", "bias"], "result", {}),
+        ("MatMulIntegerToFloat", ["bytes", "codes", "step", "scales", "zero"], "product", CONTRIB),
     ]
+    if two_bytes:
+        # A second product, of what rounding lost, still costs less than half of one in float32.
+        steps += [
+            ("DequantizeLinear", ["bytes", "step", "zero"], "rounded", {}),
+            ("Sub", ["unit", "rounded"], "lost", {}),
+            ("QuantizeLinear", ["lost", "fine_step", "middle"], "fine_bytes", {}),
+            ("MatMulIntegerToFloat", ["fine_bytes", "codes", "fine_step", "scales", "middle"], "correction", CONTRIB),
+            ("Add", ["product", "correction"], "corrected", {}),
+        ]
+    steps += [("Mul", [steps[-1][2], "peak"], "scaled", {}), ("Add", ["scaled", "bias"], "result", {})]
+    step = 1 / (255 if grid.unsigned else 127)
     return steps, {
         "centre": grid.centre,
         "spread": grid.spread,
         "axis": np.array([1]),
-        "step": np.array(1 / (255 if grid.unsigned else 127), np.float32),
+        "step": np.array(step, np.float32),
+        "fine_step": np.array(step / 254, np.float32),
+        "middle": np.array(128, np.uint8),
         "zero": np.array(0 if grid.unsigned else 128, np.uint8),
         "codes": np.ascontiguousarray(grid.codes.T),
         "scales": grid.scales[:, 0],

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from huggingface_hub import EvalResult, ModelCard, ModelCardData
 
+from ..evaluation.report import Report
 from ..hub import FAQ_FILE
 from ..inference.folder import is_student
-from .report import Report
 
 TEMPLATE = Path(__file__).with_name("card_template.md")
 

@@ -14,20 +14,20 @@ import torch
 from torch import Tensor
 
 from ..errors import DAKDError
+from ..evaluation.scores import to_scores
 from ..hub import local_folder
+from ..inference.folder import ENCODER, MANIFEST, SCORER, read_config, weights_digest
+from ..inference.runtime import Runtime
 from ..models.modeling_dakd import DAKDForSequenceClassification, Encoded
 from ..models.packing import Packing
 from ..teachers.kinds import SavedStudent
 from ..teachers.loading import TeacherLoader
-from .folder import ENCODER, MANIFEST, SCORER, read_config, weights_digest
-from .int8_grid import grids
+from .int8_grid import TABLE, round_to_grids
 from .quantising import quantise
-from .runtime import Runtime
-from .scores import to_scores
 
 TOLERANCE = 0.02
-# The layers that stay float32 in each attempt, fastest first.
-FLOAT_LAYERS = ((), ("query",), ("query", "expand"), ("layers",))
+# The layers that read two bytes of each input in each attempt, fastest first.
+REFINED_LAYERS = ((), ("query",), ("query", "contract"), ("layers",))
 OPSET = 20
 SAMPLE_TEXTS = (
     "How do I reset my password?",
@@ -98,16 +98,17 @@ def export(model: str | Path, output_dir: str | Path | None = None, texts: Seque
         pairs = [(a, b) for a in SAMPLE_TEXTS for b in SAMPLE_TEXTS]
         texts = list(zip(*pairs, strict=True)) if config["pairs"] else [SAMPLE_TEXTS]
     expected = student.score(texts, hints=False).logits
-    (encoder, scorer), int8 = _graphs(student.model), grids(student.model, student.tokenizer)
+    (encoder, scorer), int8 = _graphs(student.model), round_to_grids(student.model, student.tokenizer)
     target = folder / "onnx" if output_dir is None else Path(output_dir)
     target.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=target, prefix=".partial-") as name:
         scratch = Path(name)
         onnx.save(scorer, scratch / SCORER)
-        for floats in FLOAT_LAYERS if config["encoder_layers"] else FLOAT_LAYERS[-1:]:
-            chosen = {name: grid for name, grid in int8.items() if not any(part in name for part in floats)}
-            onnx.save(quantise(encoder, chosen), scratch / ENCODER)
-            manifest = {"weights": weights, "int8_layers": len(chosen) - 1}
+        attempts = [(int8, refined) for refined in REFINED_LAYERS if config["encoder_layers"]]
+        # Weights that were trained further have left the grids, so they may need float32 layers.
+        for grids, refined in [*attempts, ({TABLE: int8[TABLE]}, ())]:
+            onnx.save(quantise(encoder, grids, refined), scratch / ENCODER)
+            manifest = {"weights": weights, "int8_layers": len(grids) - 1, "refined": refined}
             runtime = Runtime(folder, scratch, manifest, threads=1)
             scores, wanted = (to_scores(logits, runtime.labels) for logits in (runtime.logits(texts), expected))
             gap = float(np.abs(scores - wanted).max() / max(1, np.abs(wanted).max()))

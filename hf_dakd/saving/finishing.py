@@ -12,18 +12,18 @@ from ..data.labels import LabelSpace
 from ..data.rows import labelled_only, labels_of, sides
 from ..errors import explained
 from ..evaluation.calibration import best_threshold, calibrate
-from ..evaluation.card import write_card
 from ..evaluation.metrics import measure
 from ..evaluation.plots import save_expertise_chart
 from ..evaluation.report import Report
+from ..evaluation.scores import to_scores
 from ..hardware import Compute
-from ..inference.export import export
-from ..inference.int8_grid import round_to_grids
-from ..inference.scores import to_scores
 from ..models import DAKDForSequenceClassification
 from ..publishing import publishing
 from ..teachers.kinds import CrossEncoder, SavedStudent
-from .students import strip
+from .card import write_card
+from .export import export
+from .int8_grid import round_to_grids
+from .stripping import strip
 
 EXPORT_CHECK_ROWS = 200
 # A model that validation cannot tell from chance still keeps its ranking.
@@ -45,9 +45,8 @@ def calibrate_in_place(model: Any, tokenizer: Any, validation: Dataset) -> dict[
     kind = SavedStudent if isinstance(model, DAKDForSequenceClassification) else CrossEncoder
     scorer = kind("calibrating", "", model.eval(), Compute(str(model.device)), tokenizer)
     logits, truth = scorer.score(sides(validation), hints=False).logits, labels_of(validation)
-    fitted, layers = calibrate(logits[:, None], truth, labels), _output_layers(model)
-    scale = max(float(fitted.scales[0]), LEAST_SCALE)
-    bias = fitted.bias + (fitted.scales[0] - scale) * logits.mean(0) if layers[0].bias is not None else np.zeros(1)
+    fitted, layers = calibrate(logits[:, None], truth, labels, LEAST_SCALE), _output_layers(model)
+    scale, bias = float(fitted.scales[0]), fitted.bias if layers[0].bias is not None else np.zeros(1)
     for layer in layers:
         for weight in layer.parameters():
             weight *= scale

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..inference.faq import FAQ
-from .measures import rank_of, ranking_measures
+from ..evaluation.measures import rank_of, ranking_measures
+from .faq import FAQ
 
 SHARES = (0.5, 0.7, 0.8, 0.9, 1.0)
 

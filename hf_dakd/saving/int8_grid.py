@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from .off_topic import off_topic_questions
+from ..inference.off_topic import off_topic_questions
 
 TABLE = "stem.table"
 TABLE_LEVELS = 127
@@ -43,18 +43,26 @@ def _grid(layer: Any, levels: int, centre: np.ndarray, spread: np.ndarray, unsig
 
 
 @torch.no_grad()
-def grids(model: Any, tokenizer: Any) -> dict[str, Grid]:
-    """By module name. Built-in texts set the ranges, so a rounded model gives the same grids again."""
-    one = np.ones(1, np.float32)
-    found = {TABLE: _grid(model.stem.table, TABLE_LEVELS, 0 * one, one)}
+def round_to_grids(model: Any, tokenizer: Any) -> dict[str, Grid]:
+    """Round the model in place, and return the grids by module name.
+
+    Built-in texts set the ranges, and each layer is rounded before they pass it, so rounding again changes nothing.
+    """
+    one, found = np.ones(1, np.float32), {}
+
+    def settle(name: str, grid: Grid) -> None:
+        found[name] = grid
+        model.get_submodule(name).weight.copy_(torch.from_numpy(grid.weight))
+
+    settle(TABLE, _grid(model.stem.table, TABLE_LEVELS, 0 * one, one))
 
     def observe(name: str, layer: torch.nn.Linear, inputs: tuple[torch.Tensor]) -> None:
         if name.endswith("contract"):
-            found[name] = _grid(layer, LAYER_LEVELS, GELU_MINIMUM * one, one, unsigned=True)
+            settle(name, _grid(layer, LAYER_LEVELS, GELU_MINIMUM * one, one, unsigned=True))
         else:
             centre = inputs[0].mean(0)
             spread = (inputs[0] - centre).abs().amax(0).clamp(min=1e-2).sqrt().log2().round().exp2()
-            found[name] = _grid(layer, LAYER_LEVELS, centre.numpy(), spread.numpy())
+            settle(name, _grid(layer, LAYER_LEVELS, centre.numpy(), spread.numpy()))
 
     layers = model.stem.layers.named_modules(prefix="stem.layers")
     hooks = [
@@ -68,9 +76,3 @@ def grids(model: Any, tokenizer: Any) -> dict[str, Grid]:
     for hook in hooks:
         hook.remove()
     return found
-
-
-@torch.no_grad()
-def round_to_grids(model: Any, tokenizer: Any) -> None:
-    for name, grid in grids(model, tokenizer).items():
-        model.get_submodule(name).weight.copy_(torch.from_numpy(grid.weight))
