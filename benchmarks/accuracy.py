@@ -3,6 +3,7 @@
 import json
 import time
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import peer_training
@@ -29,9 +30,9 @@ PEERS = {
 class Contest:
     """`name` is a set, or `set:rows` for a sample of its training rows and no validation file."""
 
-    data: object
+    data: Path
     name: str
-    output: object
+    output: Path
 
     def __post_init__(self):
         self.set, _, sampled = self.name.partition(":")

@@ -3,6 +3,7 @@
 import csv
 import os
 import random
+import shutil
 import string
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -133,6 +134,19 @@ def task(files):
     """Training rows, validation rows and their labels."""
     train, labels = hf_dakd.load_labelled(files["train_file"])
     return train, hf_dakd.load_labelled(files["validation_file"], labels)[0], labels
+
+
+@pytest.fixture
+def earlier(student, tmp_path):
+    return shutil.copytree(student, tmp_path / "out", ignore=shutil.ignore_patterns("_work"))
+
+
+def contents(folder):
+    return {
+        file.relative_to(folder).as_posix(): file.read_bytes()
+        for file in folder.rglob("*")
+        if file.is_file() and "_work" not in file.parts
+    }
 
 
 def as_words(flags):

@@ -2,7 +2,6 @@
 
 import errno
 import json
-import shutil
 import signal
 import subprocess
 import sys
@@ -11,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import as_words
+from conftest import as_words, contents
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 import hf_dakd
@@ -20,19 +19,6 @@ from hf_dakd.cli import main
 from hf_dakd.publishing import publishing, require_free
 
 STORED = Path(__file__).parent / "stored" / "format-1"
-
-
-@pytest.fixture
-def earlier(student, tmp_path):
-    return shutil.copytree(student, tmp_path / "out", ignore=shutil.ignore_patterns("_work"))
-
-
-def contents(folder):
-    return {
-        file.relative_to(folder): file.read_bytes()
-        for file in folder.rglob("*")
-        if file.is_file() and "_work" not in file.parts
-    }
 
 
 def test_nothing_is_overwritten_unasked(flags, earlier, tmp_path):
@@ -69,7 +55,7 @@ def test_an_interrupted_move_never_loads_as_a_mix_and_is_finished_later(earlier,
             raise KeyboardInterrupt
         done.append(replace(path, target))
 
-    new = {Path(name): b"new" for name in ("config.json", "model.safetensors", "tokenizer.json")}
+    new = dict.fromkeys(("config.json", "model.safetensors", "tokenizer.json"), b"new")
     with (
         monkeypatch.context() as patch,
         pytest.raises(KeyboardInterrupt),

@@ -20,6 +20,8 @@ from .workspace import Workspace
 logger = logging.getLogger(__name__)
 TARGET_TEACHER = "fine-tuned on the target"
 FEW_LABELS = 2_000
+# Not `--seed`, so that runs on the same rows share what the teachers said about the mined ones.
+MINING_SEED = 42
 MINED_PER_ROW = 24
 MOST_MINED = 160_000
 # Where each new row costs a pass through a transformer, the teacher's or the student's.
@@ -69,17 +71,16 @@ def extra_rows(workspace: Workspace, options: DistillOptions, task: Task, log: D
         cheap = task.pairs and not panel.costs_a_pass_per_pair and options.student in ("auto", "conv")
         count = min(MINED_PER_ROW * (len(task.train) + len(log or ())), MOST_MINED if cheap else MOST_COSTLY_MINED)
     count *= bool(panel.heard)
-    seed = workspace.args.seed
     if not count:
         new = unlabelled_rows(*([] for _ in own))
     elif task.pairs:
         embed = partial(workspace.cache.embeddings, workspace.loader.embedder(task.defaults.base_model))
         pairs = list(zip(*own, strict=True)) + (list(zip(*logged, strict=True)) if len(logged) == 2 else [])
         known = {*pairs, *zip(*sides(task.validation), strict=True)}
-        mined = mine_pairs(pairs, logged[0] if len(logged) == 1 else [], embed, count, known, seed)
+        mined = mine_pairs(pairs, logged[0] if len(logged) == 1 else [], embed, count, known, MINING_SEED)
         new = unlabelled_rows([a for a, _ in mined], [b for _, b in mined])
     else:
-        new = unlabelled_rows(perturbed_copies(own[0] + (logged[0] if logged else []), count, seed))
+        new = unlabelled_rows(perturbed_copies(own[0] + (logged[0] if logged else []), count, MINING_SEED))
     if len(new):
         logger.info(f"Made {len(new):,} rows for the teachers to label")
     parts = [rows for rows in (log if log and is_pairs(log) == task.pairs else None, new) if rows]
