@@ -1,9 +1,11 @@
-"""Real kills and real failed writes, in child processes that start with the libraries already imported."""
+"""Real kills, failed writes and caps on memory. Children that train fork with the libraries already imported."""
 
+import gzip
 import multiprocessing
 import random
 import resource
 import shutil
+import subprocess
 import sys
 import time
 
@@ -81,3 +83,28 @@ def test_failed_writes_give_one_line_and_lose_nothing(distill, earlier):
         failures.add(said.splitlines()[-1])
         size *= 4
     assert len(failures) > 1 and contents(earlier) != old
+
+
+def cap_memory_and_time():
+    resource.setrlimit(resource.RLIMIT_DATA, (1_500_000_000,) * 2)
+    resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
+
+
+@pytest.mark.parametrize(
+    ("name", "head", "body"),
+    [
+        ("one-line.csv", "question,answer\n", "a" * 100),
+        ("open-quote.csv", 'question,answer\n"', "a" * 99 + "\n"),
+        ("rows.csv", "question,answer\n", "how do i pay,by card\n"),
+        ("rows.jsonl", "", '{"question": "how do i pay", "answer": "by card"}\n'),
+        ("one-line.json", '[{"question": "', "a" * 100),
+        ("lines.json", "[\n", '{"question": "' + "a" * 1000 + '", "answer": "b"},\n'),
+    ],
+    ids=lambda value: value[:16],
+)
+def test_ten_gigabytes_are_refused_within_a_cap_on_memory_and_time(student, tmp_path, name, head, body):
+    file = tmp_path / f"{name}.gz"
+    file.write_bytes(gzip.compress(head.encode()) + gzip.compress(body.encode() * (10**7 // len(body))) * 1000)
+    words = [sys.executable, "-m", "hf_dakd", "ask", student, "pay", "--faq_file", file]
+    done = subprocess.run(words, capture_output=True, text=True, preexec_fn=cap_memory_and_time, check=False)
+    assert done.returncode == 1 and done.stderr.count("\n") == 1 and "limit" in done.stderr, done.stderr

@@ -22,7 +22,7 @@ from hf_dakd.evaluation.calibration import best_threshold, calibrate
 from hf_dakd.evaluation.metrics import load_metric
 from hf_dakd.hardware import Compute
 from hf_dakd.recipes.scoring import load_scorer
-from hf_dakd.teachers.alignment import by_name
+from hf_dakd.teachers.alignment import aligner, by_name
 from hf_dakd.teachers.cache import ScoreCache
 from hf_dakd.teachers.defaults import ENGLISH, MULTILINGUAL, defaults_for
 from hf_dakd.teachers.kinds import Scores, Teacher
@@ -91,6 +91,18 @@ def test_published_weights_and_the_plain_mean(task):
 @pytest.mark.parametrize("names", [("duplicate", "not_duplicate"), ("LABEL_0", "LABEL_1"), ("no",)])
 def test_reversed_labels_are_matched_by_name_or_inferred(task, names):
     assert panel(task, [rule("reversed", -1, names)]).standings[0].metrics["accuracy"] > 0.9
+
+
+def test_rows_redraw_the_borders_of_a_useful_teacher_but_not_of_a_wrong_one():
+    three, truth = LabelSpace(("neutral", "contradiction", "entailment")), np.arange(300) % 3
+    said = np.array([[0, 2, -4], [-4, 4, -4], [0, -4, 4]])[truth] + np.random.default_rng(0).normal(0, 0.3, (300, 3))
+
+    def accuracy(logits, rows=300, refit=True):
+        return (aligner(three.names, logits[:rows], truth[:rows], three, refit)(logits).argmax(1) == truth).mean()
+
+    assert accuracy(said) == 1
+    assert accuracy(said, refit=False) == accuracy(said, rows=30) == pytest.approx(2 / 3)
+    assert accuracy(-said) == 0
 
 
 def test_an_nli_teacher_serves_two_and_three_classes():
@@ -260,6 +272,7 @@ def test_nearest_equals_the_full_product_across_blocks():
 
 def test_a_saved_student_scores_alike_in_bfloat16_and_in_many_batches(student, task, monkeypatch):
     monkeypatch.setattr("hf_dakd.teachers.kinds.Teacher._batches.__defaults__", (100,))
+    monkeypatch.setattr("hf_dakd.teachers.kinds.MOST_STATE_VALUES", 128 * 300)
     texts = sides(task[1])
     expected = hf_dakd.Matcher.from_pretrained(student).predict(list(zip(*texts, strict=True)), raw_scores=True)
     for precision in (torch.float32, torch.bfloat16):

@@ -8,7 +8,7 @@ from .. import limits
 from ..errors import DAKDError
 from .columns import FileOptions
 from .entries import Entry, default_id
-from .tables import read_table
+from .tables import read_records
 
 logger = logging.getLogger(__name__)
 
@@ -16,9 +16,8 @@ logger = logging.getLogger(__name__)
 def load_faq(source: Any, options: FileOptions | None = None) -> list[Entry]:
     """Rows with the same id (or, without one, the same answer) are wordings of one entry."""
     options = options or FileOptions()
-    table = read_table(source, options.faq(), options.encoding)
-    records = list(table.records())
-    limits.check(len(records), limits.FAQ_WORDINGS, f"questions in {table.name}")
+    table, stream = read_records(source, options.faq(), options.encoding, limits.FAQ_WORDINGS)
+    records = list(stream)
     named = {default_id(record["answer"]): record["id"] for _, record in reversed(records) if record.get("id")}
     questions: dict[str, dict[str, None]] = {}
     answers: dict[str, str] = {}
@@ -57,9 +56,9 @@ def _report_conflicts(entries: list[Entry], name: str) -> None:
 
 def load_queries(source: Any, ids: Collection[str], options: FileOptions) -> tuple[list[str], list[str | None]]:
     """The queries, and each one's entry id, or None where no entry fits."""
-    table = read_table(source, options.queries(), options.encoding)
+    table, records = read_records(source, options.queries(), options.encoding)
     known, queries, expected = set(ids), [], []
-    for number, record in table.records():
+    for number, record in records:
         if not record["query"]:
             raise DAKDError(f"{table.name}, row {number}: the query is empty")
         if record["id"] not in known and default_id(record["id"]) in known:

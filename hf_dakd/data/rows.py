@@ -16,7 +16,7 @@ from datasets import Dataset, concatenate_datasets
 from ..errors import DAKDError
 from .columns import Columns, FileOptions
 from .labels import LabelSpace, infer_labels, key
-from .tables import read_table
+from .tables import read_records
 
 logger = logging.getLogger(__name__)
 SIDES = ("text_a", "text_b")
@@ -53,11 +53,11 @@ def unlabelled_rows(*texts: Sequence[str]) -> Dataset:
 
 
 def _read(source: Any, columns: Columns, options: FileOptions) -> tuple[str, list[int], dict[str, list[str]]]:
-    table = read_table(source, columns, options.encoding)
+    table, records = read_records(source, columns, options.encoding)
     values: dict[str, list[str]] = {role: [] for role in table.positions}
     numbers: list[int] = []
     skipped: list[int] = []
-    for number, record in table.records():
+    for number, record in records:
         if not all(record.get(side, True) for side in SIDES):
             skipped.append(number)
             continue

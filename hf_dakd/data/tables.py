@@ -12,6 +12,7 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any, TypeVar
+from zipfile import ZipFile
 
 from .. import limits
 from ..errors import DAKDError, LimitError, explained
@@ -56,13 +57,6 @@ class Table:
             limits.check(len(text), limits.TEXT_CHARACTERS, f"{self.name}, row {number}, characters in one field")
         return text
 
-    def records(self) -> Iterator[tuple[int, dict[str, str]]]:
-        """Each row's texts by role, for jobs that hold the whole file."""
-        for count, row in enumerate(self, 1):
-            if count > limits.FILE_ROWS:
-                limits.check(count, limits.FILE_ROWS, f"rows in {self.name}")
-            yield row[0], {role: self.text(row, role) for role in self.positions}
-
 
 def as_text(value: object) -> str:
     if isinstance(value, str):
@@ -85,8 +79,27 @@ def open_text(path: Path, mode: str, encoding: str) -> IO[str]:
     return opener(path, mode + "t", encoding=encoding, newline="")
 
 
-def read_table(source: Any, columns: Columns, encoding: str = "utf-8") -> Table:
-    """Open a file, a `datasets` name (`name[:config][:split]`) or a `datasets.Dataset`."""
+def read_records(
+    source: Any, columns: Columns, encoding: str, most: int | None = None
+) -> tuple[Table, Iterator[tuple[int, dict[str, str]]]]:
+    """For jobs that hold the whole file: the table, and each row's number and texts by role."""
+    most = most or limits.FILE_ROWS
+    table = read_table(source, columns, encoding, keyed_rows=most)
+
+    def records() -> Iterator[tuple[int, dict[str, str]]]:
+        for count, row in enumerate(table, 1):
+            if count > most:
+                raise LimitError(f"{table.name} is over the limit of {most:,} rows")
+            yield row[0], {role: table.text(row, role) for role in table.positions}
+
+    return table, records()
+
+
+def read_table(source: Any, columns: Columns, encoding: str = "utf-8", keyed_rows: int | None = None) -> Table:
+    """Open a file, a `datasets` name (`name[:config][:split]`) or a `datasets.Dataset`.
+
+    A JSON file's columns are the keys of all its rows, or of the first `keyed_rows`.
+    """
     if not isinstance(source, str | Path):
         return _dataset_table("the dataset", source, columns)
     path, kind = Path(source), format_of(Path(source))
@@ -97,12 +110,11 @@ def read_table(source: Any, columns: Columns, encoding: str = "utf-8") -> Table:
         return _hub_table(str(source), columns)
     if not known:
         raise DAKDError(f"{path}: save it as .csv, .tsv, .txt, .json, .jsonl, .parquet or .xlsx")
-    lines = partial(_lines, path, encoding)
     with _reading(str(path)):
         if kind in JSON:
-            return _json_table(path, lines, columns)
+            return _json_table(path, encoding, columns, keyed_rows)
         if kind in DELIMITED:
-            return _delimited_table(path, lines, columns)
+            return _delimited_table(path, partial(_lines, path, encoding), columns)
         return _sheet_table(path, columns) if kind == ".xlsx" else _parquet_table(path, columns)
 
 
@@ -128,6 +140,15 @@ def _lines(path: Path, encoding: str) -> Iterator[str]:
             if "\0" in line:
                 raise UnicodeError
             yield line
+
+
+def _whole_text(path: Path, encoding: str) -> str:
+    parts, size = [], 0
+    for line in _lines(path, encoding):
+        parts.append(line)
+        if (size := size + len(line)) > limits.JSON_CHARACTERS:
+            raise LimitError(f"{path} is over the limit of {limits.JSON_CHARACTERS:,} characters; use JSON Lines")
+    return "".join(parts)
 
 
 def _table(name: str, header: Sequence[Any], columns: Columns, rows: Iterable[Row]) -> Table:
@@ -189,7 +210,9 @@ def _quotes_are_text(parse: Callable[[Any], Iterator[Row]], width: int) -> bool:
         return True
 
 
-def _json_table(path: Path, lines: Callable[[], Iterator[str]], columns: Columns) -> Table:
+def _json_table(path: Path, encoding: str, columns: Columns, keyed_rows: int | None) -> Table:
+    lines = partial(_lines, path, encoding)
+
     def parse(text: str, number: int) -> Any:
         try:
             return json.loads(text)
@@ -200,7 +223,7 @@ def _json_table(path: Path, lines: Callable[[], Iterator[str]], columns: Columns
     line_by_line = bool(head) and all(line[0] + line[-1] == "{}" for line in head)
     document = None
     if not line_by_line or len(head) == 1:
-        document = parse("".join(lines()), 1) if head else []
+        document = parse(_whole_text(path, encoding), 1) if head else []
         if isinstance(document, dict):
             lists = [value for value in document.values() if isinstance(value, list)]
             document = lists[0] if len(lists) == 1 and not columns.find(list(document)) else [document]
@@ -215,7 +238,7 @@ def _json_table(path: Path, lines: Callable[[], Iterator[str]], columns: Columns
                 raise DAKDError(f"{path}, row {number}: expected an object with the keys {columns}")
             yield number, item
 
-    header = list({key: None for _, item in objects() for key in item})
+    header = list({key: None for _, item in islice(objects(), keyed_rows) for key in item})
     return _table(str(path), header, columns, ((number, list(map(item.get, header))) for number, item in objects()))
 
 
@@ -227,6 +250,10 @@ def _sheet_table(path: Path, columns: Columns) -> Table:
             book[title].reset_dimensions()  # Some programs store a wrong size, which would hide rows.
             yield from enumerate(book[title].iter_rows(values_only=True), 1)
 
+    with ZipFile(path) as archive:
+        limits.check(
+            sum(part.file_size for part in archive.infolist()), limits.SHEET_BYTES, f"unpacked bytes in {path}"
+        )
     with closing(load_workbook(path, read_only=True)) as book:
         heads = {sheet.title: dict(islice(rows(sheet.title), HEADER_SEARCH_ROWS)) for sheet in book.worksheets}
     starts = {title: start for title, head in heads.items() if (start := _find_header(list(head.items()), columns))}

@@ -17,9 +17,9 @@ class Candidate:
         return self.metrics["quality"]
 
 
-def tolerance(validation_rows: int) -> float:
-    """About a point on a few thousand rows. On few rows a fast student must lead, since a tie may be luck."""
-    return 0.02 - 0.4 / validation_rows**0.5
+def tolerance(validation_rows: int, bar: float) -> float:
+    """About a point on a few thousand rows, and less where few errors are left. On few rows a tie may be luck."""
+    return min(0.02 - 0.4 / validation_rows**0.5, max(0.15 * (1 - bar), 0.002))
 
 
 def choose(

@@ -17,18 +17,20 @@ from ..hub import public_name
 from ..methods import method_named
 from ..teachers.kinds import Teacher
 from ..teachers.panel import EXPERTISE_KINDS, Panel
-from ..training.students import parse_student
+from ..training.students import layer_count, parse_student
 from .choosing import Candidate, choose, tolerance
 from .delivering import deliver
 from .distill_faq import distill_faq
 from .fitting import fit_student, untrained_embedder
 from .options import DistillOptions
 from .task import Task, load_log, load_sources, load_task
-from .teaching import MOST_COSTLY_MINED, TARGET_TEACHER, extra_rows, gather_teachers
+from .teaching import FEW_LABELS, MOST_COSTLY_MINED, TARGET_TEACHER, extra_rows, gather_teachers
 from .timing import time_teacher
 from .workspace import Workspace
 
 logger = logging.getLogger(__name__)
+# The most that keep a query of indexed texts under a millisecond.
+FAST_LAYERS = 3
 
 
 def distill(**flags: Any) -> Report:
@@ -121,7 +123,10 @@ class Lessons:
         # A student of ours that was fine-tuned as a teacher is on offer as it is.
         ready = [self.judge(teacher, "base") for teacher in teachers if teacher.name == f"transformer {TARGET_TEACHER}"]
         pooled = self.panel.pooled_metrics["quality"] if self.panel and self.panel.pooled_metrics else np.inf
-        bar = pooled if not ready or pooled > ready[0].quality + 0.005 else ready[0].quality
+        # With plenty of labels the goal is the fine-tuned model's quality. With few, the other teachers raise it.
+        few = self.task.labelled_count <= FEW_LABELS
+        bar = pooled if not ready or (few and pooled > ready[0].quality + 0.005) else ready[0].quality
+        slack = tolerance(len(self.task.validation), bar if np.isfinite(bar) else 0)
         off_the_shelf = []
         if self.task.pairs and self.task.labels.binary:
             off_the_shelf = [
@@ -129,13 +134,15 @@ class Lessons:
             ]
 
         def ladder() -> Iterator[Callable[[], Candidate]]:
-            yield partial(self.train, "conv")
-            yield partial(self.train, "transformer-2", most_extra=MOST_COSTLY_MINED)
-            if not ready or bar > ready[0].quality:
+            if slack > 0:
+                yield partial(self.train, "conv")
+                if layer_count(self.workspace.loader.folder(self.task.defaults.base_model)) > FAST_LAYERS:
+                    yield partial(self.train, f"transformer-{FAST_LAYERS}", most_extra=MOST_COSTLY_MINED)
+            if not ready or pooled > ready[0].quality + 0.005:
                 yield partial(self.train, "transformer", most_extra=MOST_COSTLY_MINED)
 
         floor = off_the_shelf[0].quality if off_the_shelf else -np.inf
-        return choose(ladder(), ready + off_the_shelf, bar, floor, tolerance(len(self.task.validation)))
+        return choose(ladder(), ready + off_the_shelf, bar, floor, slack)
 
     def report(self, chosen: Candidate, others: list[Candidate], reason: str) -> Report:
         teachers = self.panel.standings if self.panel else []

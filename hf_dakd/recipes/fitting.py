@@ -22,6 +22,8 @@ from .workspace import Workspace
 
 LORA_RANK = 16
 MOST_KD_WEIGHT = 10
+# Hints give a model's first layers some of what its later ones knew.
+CUT_TRANSFORMER_HINT_WEIGHT = 3.0
 PLENTY_OF_ROWS = 100_000
 
 
@@ -62,7 +64,10 @@ def fit_student(
     """`changes` alter the schedule."""
     base_model = task.defaults.base_model
     settings = text_length(workspace)
-    plan = schedule(parse_student(student)[0], len(rows)) | {"method": method}
+    backbone, layers = parse_student(student)
+    plan = schedule(backbone, len(rows)) | {"method": method}
+    if method_named(method).hints and layers:
+        plan["hint_weight"] = CUT_TRANSFORMER_HINT_WEIGHT
     if method_named(method).kd:
         # Each term is a mean over its own rows, so without this a few labelled rows would outweigh all the mined ones.
         unlabelled = int(np.isnan(labels_of(rows)).sum())

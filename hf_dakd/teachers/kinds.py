@@ -17,6 +17,8 @@ from ..models.packing import Packing
 
 Texts = Sequence[Sequence[str]]
 BATCH_TOKENS = 2048
+# Bounds the memory that a student's token states take while it scores.
+MOST_STATE_VALUES = 2**29
 
 
 class Scores(NamedTuple):
@@ -133,6 +135,18 @@ class Embedder(Teacher):
         return _in_order(parts)
 
 
+def _blocks(texts: Texts, most_tokens: int, text_length: int) -> Iterator[tuple[int, list[str], np.ndarray]]:
+    """Runs of rows: the first one's number, their distinct texts, and each side's places among those."""
+    places: dict[str, int] = {}
+    rows, tokens = [], 0
+    for number, row in enumerate(zip(*texts, strict=True), 1):
+        tokens += sum(min(2 + len(text.encode()) // 4, text_length) for text in row if text not in places)
+        rows.append([places.setdefault(text, len(places)) for text in row])
+        if tokens >= most_tokens or number == len(texts[0]):
+            yield number - len(rows), list(places), np.array(rows).T
+            places, rows, tokens = {}, [], 0
+
+
 @dataclass
 class SavedStudent(Teacher):
     """A model of this package. It encodes each distinct text once, so that new pairs of known texts are cheap."""
@@ -167,16 +181,11 @@ class SavedStudent(Teacher):
             raise DAKDError(
                 f"{self.name} scores {'pairs' if self.model.config.pairs else 'single texts'}, unlike this task"
             )
-        # The block bounds the memory that token states take.
-        block = 2**25 // max(128, sum(branch.state_size for branch in self.model.branches(0)))
+        state_size = max(128, sum(branch.state_size for branch in self.model.branches(0)))
         parts = []
-        for start in range(0, len(texts[0]), block):
-            places: dict[str, int] = {}
-            sides = np.array(
-                [[places.setdefault(text, len(places)) for text in side[start : start + block]] for side in texts]
-            )
+        for start, distinct, sides in _blocks(texts, MOST_STATE_VALUES // state_size, self.model.config.text_length):
             with self.compute.autocast():
-                encoded = self._encode(list(places))
+                encoded = self._encode(distinct)
                 lengths = encoded.texts.lengths.cpu().numpy()[sides].max(0)
                 for rows in self._batches(lengths, 2 * BATCH_TOKENS):
                     logits, features = self.model.match(

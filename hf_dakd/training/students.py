@@ -1,13 +1,14 @@
 """Start a student from a pretrained model."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import torch
 from datasets import Dataset
 from tokenizers import Tokenizer
 from tokenizers.processors import TemplateProcessing
-from transformers import AutoModel, AutoTokenizer, PreTrainedTokenizerFast
+from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedTokenizerFast
 
 from ..data.labels import LabelSpace
 from ..data.rows import is_pairs
@@ -47,6 +48,10 @@ def parse_student(name: str) -> tuple[str, int | None]:
     if backbone not in SHAPES or (layers and not (backbone == "transformer" and layers.isdecimal() and int(layers))):
         raise DAKDError(f"unknown student {name!r}; choose from {', '.join(SHAPES)} or transformer-N")
     return backbone, int(layers) if layers else None
+
+
+def layer_count(base_folder: Path) -> int:
+    return getattr(AutoConfig.from_pretrained(base_folder, trust_remote_code=False), "num_hidden_layers", 0)
 
 
 def new_student(
