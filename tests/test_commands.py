@@ -16,7 +16,7 @@ import hf_dakd
 from hf_dakd import Matcher
 from hf_dakd.cli import main
 from hf_dakd.evaluation.significance import paired_p_value
-from hf_dakd.recipes.choosing import Candidate, choose
+from hf_dakd.recipes.choosing import Candidate, choose, tolerance
 from hf_dakd.recipes.flags import parse_flags
 from hf_dakd.recipes.workspace import Workspace
 
@@ -240,6 +240,21 @@ def test_the_fastest_student_near_the_best_is_chosen(qualities, floor, expected)
 
     *fast, full = map(candidate, (0, 2, 6), qualities)
     assert choose([lambda c=c: c for c in fast], [full], 0.9, floor, 0.01)[0].model.name == expected
+
+
+def test_the_tolerance_shrinks_with_few_rows_and_with_few_errors():
+    assert [tolerance(*case) for case in ((2500, 0.9), (100, 0.9), (2500, 0.98))] == pytest.approx(
+        [0.012, -0.02, 0.003]
+    )
+
+
+@pytest.mark.parametrize(("rows", "expected"), [(900, ["conv", "transformer-1"]), (120, [])])
+def test_fast_students_are_tried_where_validation_can_tell(flags, tmp_path, monkeypatch, rows, expected):
+    monkeypatch.setattr("hf_dakd.recipes.distill.FAST_LAYERS", 1)
+    given = flags | {"validation_file": write_pairs(tmp_path / "a.csv", make_pairs(rows, seed=7))}
+    report = hf_dakd.distill(**given, output_dir=tmp_path / "out", mined_rows=20, max_steps=1, learning_rate=0.0)
+    tried = [standing.name for standing in (*report.candidates, report.student)]
+    assert [name for name in tried if name in ("conv", "transformer-1")] == expected
 
 
 def test_two_processes_distil_one_student(flags, files, tmp_path, capsys):

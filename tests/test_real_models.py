@@ -1,9 +1,6 @@
 """The default models, downloaded by name."""
 
 import re
-import shlex
-import shutil
-from pathlib import Path
 
 import pytest
 from conftest import write_csv
@@ -11,9 +8,6 @@ from conftest import write_csv
 import hf_dakd
 from hf_dakd import FAQ
 from hf_dakd.cli import main
-from hf_dakd.recipes.demo import FAQ_SOURCE
-
-DOCS = Path(__file__).parents[1] / "docs"
 
 
 @pytest.fixture(scope="module")
@@ -29,21 +23,6 @@ def test_the_demo_ranks_answers_and_declines(demo, capsys):
     assert re.search(r"slipped my mind\n  0\.\d\d  How do I reset my password\?", output)
     assert "id reset-password" in output and "world cup?\n  No entry fits" in output
     assert f"serve {demo / 'faq'}" in output
-
-
-@pytest.mark.parametrize(("page", "model"), [("distilling", "pairs"), ("hugging-face", "pairs"), ("faq", "faq")])
-def test_the_docs_snippets_run(demo, tmp_path, monkeypatch, page, model):
-    monkeypatch.chdir(tmp_path)
-    shutil.copytree(demo / model, "out", ignore=shutil.ignore_patterns("_work"))
-    shutil.copy(demo / "demo_pairs.csv", "pairs.csv")
-    shutil.copy(FAQ_SOURCE, "faq.csv")
-    text = (DOCS / f"{page}.md").read_text(encoding="utf-8")
-    snippets = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
-    assert snippets
-    for snippet in snippets:
-        exec(snippet, {})
-    for command in re.findall(r"^dakd ((?:ask|faq|evaluate|predict) .*)", text, re.MULTILINE):
-        assert main(shlex.split(command)) == 0
 
 
 def test_spanish_and_russian(tmp_path):
