@@ -5,6 +5,5 @@ test_file: scitail/validation.jsonl.gz
 student: transformer-3
 seeds: [1]
 methods:
-  - no-mined-pairs=dakd:mined_rows=0
   - no-hints=dakd:hint_weight=0
   - default=dakd
