@@ -20,9 +20,9 @@ methods:
   - grl-shared:domain_weight=0.05|0.5
   - grl:domain_weight=0.05|0.5
   - dakd-grl:domain_weight=0.05|0.5,kd_weight=0.2
-  # Attempts at the paper's gain: a weaker base model, a constant λ, and longer training on every source row.
+  # Attempts at the paper's gain: a weaker base model, a constant λ, and another backbone.
   - base-1-epoch=base:num_train_epochs=1,learning_rate=4e-3
   - grl-1-epoch=grl:num_train_epochs=1,domain_weight=0.5,learning_rate=4e-3
   - grl-1-epoch-constant=grl:num_train_epochs=1,domain_weight=0.5,learning_rate=4e-3,domain_schedule=constant
-  - base-5-epochs=base:num_train_epochs=5,learning_rate=4e-3
-  - grl-5-epochs=grl:num_train_epochs=5,domain_weight=0.5,max_source_rows=22000
+  - base-dam=base:student=dam,learning_rate=1e-3
+  - grl-dam=grl:student=dam,domain_weight=0.5,learning_rate=1e-3
