@@ -13,7 +13,8 @@ import hf_dakd
 from hf_dakd.data.columns import FileOptions
 from hf_dakd.data.rows import labels_of
 from hf_dakd.evaluation.calibration import best_threshold, calibrate
-from hf_dakd.evaluation.metrics import measure, quick_metrics
+from hf_dakd.evaluation.measures import measure
+from hf_dakd.evaluation.metrics import quick_metrics
 from hf_dakd.evaluation.scores import to_scores
 from hf_dakd.recipes.evaluate import evaluate
 

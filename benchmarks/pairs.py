@@ -22,7 +22,7 @@ SETS = {
     **dict.fromkeys(CHARTED, tuple(PEERS)),
     "askubuntu": ("MiniLM", "TinyBERT", "bi-encoder"),
     **dict.fromkeys(("cikm_es", "sick"), ("MiniLM", "TinyBERT")),
-    **{f"{name}:{rows}": ("MiniLM",) for name in CHARTED for rows in (200, 1000)},
+    **{f"{name}:{rows}": ("MiniLM", "bi-encoder") for name in CHARTED for rows in (200, 1000)},
 }
 
 

@@ -11,6 +11,7 @@ os.environ |= {"TOKENIZERS_PARALLELISM": "false", "OMP_NUM_THREADS": "1", "OPENB
 import argparse
 import http.client
 import json
+import logging
 import socket
 import statistics
 import tempfile
@@ -151,6 +152,7 @@ if __name__ == "__main__":
     parser.add_argument("--calls", nargs="+", default=CALLS + TRAINING)
     args = parser.parse_args()
     quieten_libraries()
+    logging.disable(logging.WARNING)
     questions = list(
         dict.fromkeys(row[side] for row in read(args.data, "qqp", "train") for side in ("text_a", "text_b"))
     )

@@ -1,7 +1,16 @@
-"""The measures of a model's predictions, as plain functions."""
+"""The measures of a model's predictions. Importing scikit-learn's would take longer than most evaluations."""
 
 import numpy as np
-from sklearn.metrics import f1_score, roc_auc_score
+
+from ..data.labels import LabelSpace
+
+
+def measure(scores: np.ndarray, truth: np.ndarray, labels: LabelSpace, threshold: float = 0.5) -> dict[str, float]:
+    """Measure what `Matcher.predict` returns, on the rows that have a label."""
+    known = ~np.isnan(truth)
+    if labels.regression:
+        return regression_measures(scores[known], truth[known])
+    return classification_measures(scores[known], truth[known], threshold)
 
 
 def classification_measures(probabilities: np.ndarray, truth: np.ndarray, threshold: float = 0.5) -> dict[str, float]:
@@ -13,13 +22,25 @@ def classification_measures(probabilities: np.ndarray, truth: np.ndarray, thresh
     else:
         predicted = probabilities.argmax(1)
         confidence, came_true, columns = probabilities.max(1), predicted == truth, dict(enumerate(probabilities.T))
-    areas = [roc_auc_score(truth == label, column) for label, column in columns.items() if np.ptp(1 * (truth == label))]
+    areas = [_auc(column, truth == label) for label, column in columns.items() if np.ptp(1 * (truth == label))]
+    scored = [1] if binary else np.union1d(truth, predicted)
     return {
         "accuracy": float((predicted == truth).mean()),
         "auc": float(np.mean(areas)) if areas else float("nan"),
-        "f1": float(f1_score(truth, predicted, average="binary" if binary else "macro", zero_division=0)),
+        "f1": float(np.mean([_f1(predicted == label, truth == label) for label in scored])),
         "ece": calibration_error(confidence, came_true),
     }
+
+
+def _auc(scores: np.ndarray, positive: np.ndarray) -> float:
+    """The chance that a positive row outscores a negative one. A tie counts half."""
+    negatives = np.sort(scores[~positive])
+    beaten = [negatives.searchsorted(scores[positive], "left"), negatives.searchsorted(scores[positive], "right")]
+    return float(np.mean(beaten) / len(negatives))
+
+
+def _f1(predicted: np.ndarray, actual: np.ndarray) -> float:
+    return 2 * (predicted & actual).sum() / max(1, predicted.sum() + actual.sum())
 
 
 def calibration_error(confidence: np.ndarray, came_true: np.ndarray, bins: int = 10) -> float:

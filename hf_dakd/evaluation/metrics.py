@@ -1,4 +1,4 @@
-"""Metrics for any task, and the packaged `evaluate` modules."""
+"""Metrics of raw logits, and the packaged `evaluate` modules."""
 
 from pathlib import Path
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 
 from ..data.labels import LabelSpace
 from .calibration import calibrate
-from .measures import classification_measures, regression_measures
+from .measures import measure
 from .scores import to_scores
 
 
@@ -16,14 +16,6 @@ def load_metric(name: str) -> Any:
     import evaluate
 
     return evaluate.load(str(Path(__file__).parent / "modules" / f"dakd_{name}.py"), keep_in_memory=True)
-
-
-def measure(scores: np.ndarray, truth: np.ndarray, labels: LabelSpace, threshold: float = 0.5) -> dict[str, float]:
-    """Measure what `Matcher.predict` returns, on the rows that have a label."""
-    known = ~np.isnan(truth)
-    if labels.regression:
-        return regression_measures(scores[known], truth[known])
-    return classification_measures(scores[known], truth[known], threshold)
 
 
 def quick_metrics(logits: np.ndarray, truth: np.ndarray, labels: LabelSpace) -> dict[str, float]:

@@ -11,7 +11,7 @@ from typing import Any
 from ..data.rows import labelled_only, labels_of, load_labelled, sides
 from ..errors import DAKDError
 from ..evaluation.calibration import best_threshold, calibrate
-from ..evaluation.metrics import measure
+from ..evaluation.measures import measure
 from ..evaluation.plots import save_expertise_chart
 from ..evaluation.report import TITLES, print_table
 from ..evaluation.scores import to_scores

@@ -6,6 +6,7 @@ from ..data.columns import FileOptions
 from ..data.faq_files import load_queries
 from ..data.tables import read_table
 from ..errors import DAKDError
+from ..evaluation.measures import measure
 from ..hub import FAQ_FILE, local_folder
 from ..inference.faq import FAQ
 from ..inference.faq_measures import measure_faq
@@ -19,7 +20,6 @@ def evaluate(model: str, test_file: str, options: FileOptions, faq_file: str | N
         faq = FAQ.from_pretrained(model, faq_file=faq_file, options=options)
         return measure_faq(faq, *load_queries(test_file, [entry.id for entry in faq.entries], options))
     from ..data.rows import labelled_only, labels_of, load_labelled, sides
-    from ..evaluation.metrics import measure
 
     scorer = load_scorer(model)
     rows = labelled_only(load_labelled(test_file, scorer.labels, options, pairs=scorer.pairs)[0])

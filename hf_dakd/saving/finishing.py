@@ -12,7 +12,7 @@ from ..data.labels import LabelSpace
 from ..data.rows import labelled_only, labels_of, sides
 from ..errors import explained
 from ..evaluation.calibration import best_threshold, calibrate
-from ..evaluation.metrics import measure
+from ..evaluation.measures import measure
 from ..evaluation.plots import save_expertise_chart
 from ..evaluation.report import Report
 from ..evaluation.scores import to_scores

@@ -11,7 +11,8 @@ from ..data.labels import LabelSpace
 from ..data.rows import labelled_only, labels_of, sides
 from ..data.teacher_columns import Guidance, with_guidance
 from ..errors import DAKDError
-from ..evaluation.metrics import measure, quick_metrics
+from ..evaluation.measures import measure
+from ..evaluation.metrics import quick_metrics
 from ..evaluation.report import Standing
 from ..evaluation.scores import to_scores
 from ..hardware import Compute, has_accelerator
