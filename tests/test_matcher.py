@@ -233,7 +233,8 @@ def test_serving_imports_neither_torch_nor_transformers(faq_student):
 import sys, hf_dakd, hf_dakd.serving.server
 hf_dakd.Matcher.from_pretrained({str(faq_student)!r}).rank("a", ["b"])
 hf_dakd.FAQ.from_pretrained({str(faq_student)!r}).ask("a")
-assert not {{"torch", "transformers", "datasets"}} & set(sys.modules)
+import hf_dakd.recipes.evaluate, hf_dakd.recipes.predict
+assert not {{"torch", "transformers", "datasets", "sklearn"}} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", code], check=True)
 

@@ -3,23 +3,17 @@
 `label` is a class's position or a number, and NaN on unlabelled rows.
 """
 
-import logging
 import math
 import secrets
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from datasets import Dataset, concatenate_datasets
 
-from ..errors import DAKDError
 from .columns import Columns, FileOptions
-from .labels import LabelSpace, infer_labels, key
-from .tables import read_records
-
-logger = logging.getLogger(__name__)
-SIDES = ("text_a", "text_b")
+from .labels import LabelSpace
+from .reading import SIDES, read_labelled, read_texts
 
 
 def sides(rows: Dataset) -> list[list[str]]:
@@ -52,27 +46,6 @@ def unlabelled_rows(*texts: Sequence[str]) -> Dataset:
     return Dataset.from_dict(dict(zip(SIDES, texts, strict=False)) | {"label": np.full(len(texts[0]), math.nan)})
 
 
-def _read(source: Any, columns: Columns, options: FileOptions) -> tuple[str, list[int], dict[str, list[str]]]:
-    table, records = read_records(source, columns, options.encoding)
-    values: dict[str, list[str]] = {role: [] for role in table.positions}
-    numbers: list[int] = []
-    skipped: list[int] = []
-    for number, record in records:
-        if not all(record.get(side, True) for side in SIDES):
-            skipped.append(number)
-            continue
-        numbers.append(number)
-        for role, value in record.items():
-            values[role].append(value)
-    if skipped:
-        logger.warning(f"{table.name}: left out {len(skipped):,} rows with an empty text (first: row {skipped[0]})")
-    if not numbers:
-        raise DAKDError(f"{table.name} has no rows with text")
-    used = ", ".join(table.header[place] for place in table.positions.values())
-    logger.info(f"{table.name}: {len(numbers):,} rows, from the columns {used}")
-    return table.name, numbers, values
-
-
 def load_labelled(
     source: Any,
     labels: LabelSpace | None = None,
@@ -89,36 +62,16 @@ def load_labelled(
     `group_column` is kept as `group`. With `other_domain`, contradictions are left out for a target whose only
     other class is `neutral`.
     """
-    options = options or FileOptions()
-    columns = options.texts(pairs=pairs is not False, singles=not pairs, labelled=True)
-    if group_column:
-        columns = replace(columns, layouts=[{**layout, "group": [group_column]} for layout in columns.layouts])
-    name, numbers, values = _read(source, columns, options)
-    typed = values["label"]
-    labels = labels or infer_labels(typed, numbers, name, classes, regression)
-    codes = {label: labels.encode(label) for label in dict.fromkeys(typed)}
-    for label, code in codes.items():
-        if code is None:
-            expected = "a number" if labels.regression else "one of " + ", ".join(labels.names[:20])
-            raise DAKDError(f"{name}, row {numbers[typed.index(label)]}: unknown label {label!r}; expected {expected}")
-    encoded = np.array([codes[label] for label in typed], dtype=np.float64)
-    if unlabelled := int(np.isnan(encoded).sum()):
-        logger.info(f"{name}: {unlabelled:,} rows have no label")
-    if unlabelled == len(encoded):
-        raise DAKDError(f"{name}: no row has a label")
-    rows = Dataset.from_dict({role: values[role] for role in (*SIDES, "group") if role in values} | {"label": encoded})
-    if other_domain and labels.binary and key(labels.names[0]) == "neutral":
-        kept = [place for place, label in enumerate(typed) if key(label) != "contradiction"]
-        if len(kept) < len(rows):
-            logger.info(f"{name}: left out {len(rows) - len(kept):,} contradictions, a class that the target lacks")
-            rows = subset(rows, kept)
-    return rows, labels
+    values, encoded, labels = read_labelled(
+        source, labels, options or FileOptions(), pairs, classes, regression, group_column, other_domain
+    )
+    return Dataset.from_dict(values | {"label": encoded}), labels
 
 
 def load_unlabelled(source: Any, options: FileOptions, *, pairs: bool = True) -> Dataset:
     """Read pairs or single texts without labels. Their columns may have the usual names or the flagged ones."""
     layouts = [*options.texts(pairs=pairs).layouts, *FileOptions().texts(pairs=pairs).layouts]
-    _, _, values = _read(source, Columns(sorted(layouts, key=len, reverse=True)), options)
+    _, _, values = read_texts(source, Columns(sorted(layouts, key=len, reverse=True)), options)
     return unlabelled_rows(*(values[side] for side in SIDES if side in values))
 
 
