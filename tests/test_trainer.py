@@ -18,9 +18,10 @@ from hf_dakd import DAKDError, DAKDTrainer, DAKDTrainingArguments, new_student, 
 from hf_dakd.data.labels import LabelSpace
 from hf_dakd.data.teacher_columns import Guidance, with_guidance
 from hf_dakd.methods import METHODS
+from hf_dakd.saving.stripping import strip
 from hf_dakd.training import losses
 from hf_dakd.training.sampling import MixedSampler
-from hf_dakd.training.students import SHAPES, strip
+from hf_dakd.training.students import SHAPES
 
 LABELS = LabelSpace(("0", "1"))
 
