@@ -54,8 +54,12 @@ def shown(seconds):
     return f"{float(f'{value:.2g}'):g} {unit}"
 
 
-def scaling(seconds_for, least=1):
-    one, thirty = shown(seconds_for(1)) if least == 1 else "-", seconds_for(30)
+def scaling(bench, call):
+    seconds_for = getattr(bench, call)
+    one, thirty = "-" if call in TRAINING else shown(seconds_for(1)), seconds_for(30)
+    if call == "ask":
+        # Setting the threshold has a fixed cost past a few hundred entries, so no straight line fits.
+        return f"{one}, {shown(thirty)}, {shown(seconds_for(MANY)) if bench.backbone == 'conv' else '-'}"
     count, extra = 30, 0
     while count < MANY and extra < 1:
         count = min(MANY, count * int(np.clip(1.5 / max(extra, 0.1), 2, 12)))
@@ -163,5 +167,5 @@ if __name__ == "__main__":
             pairs = [tuple(" ".join(questions[place] for place in text) for text in pair) for pair in draws]
             for backbone in args.backbones:
                 bench = Bench(backbone, pairs, Path(scratch))
-                cells = [scaling(getattr(bench, call), 30 if call in TRAINING else 1) for call in args.calls]
+                cells = [scaling(bench, call) for call in args.calls]
                 print("| " + " | ".join([f"`{backbone}`", length, *cells]) + " |", flush=True)

@@ -16,6 +16,8 @@ LEXICAL_WEIGHTS = (0.0, 0.2, 0.6, 2.0)
 RERANK_WEIGHTS = (0.0, 0.3, 0.6)
 LEAST_QUERIES = 30
 MOST_QUERIES = 1_000
+# Enough for a quartile. Each may cost a reranking, whenever an FAQ file is opened.
+MOST_PROBES = 200
 # A setting that costs time must gain this much top-1 accuracy.
 LEAST_GAIN = 0.005
 
@@ -89,7 +91,7 @@ def _without_queries(index: Index) -> Settings:
     settings = Settings(0.2, 0.0) if config["cosine_only"] or config["encoder_layers"] else Settings(2.0, 0.5)
     cut = _off_topic_fit(index, settings, 0.95)
     if len(index.entries) > 1:
-        rows = index.starts[:: -(-len(index.starts) // MOST_QUERIES)]
+        rows = index.starts[:: -(-len(index.starts) // MOST_PROBES)]
         _, fits = _top_two(index, [index.wordings[row] for row in rows], index.vectors[rows], settings)
         # Entries that are near copies of each other say nothing about questions that fit none.
         cut = max(cut, min(float(np.quantile(fits[:, 1], 0.25)), cut + 0.1))
