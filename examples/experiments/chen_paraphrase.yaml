@@ -24,6 +24,3 @@ methods:
   - without-kd=dakd:kd_weight=0,hint_weight=0.1|1
   - without-hints=dakd:hint_weight=0,kd_weight=0.2|1
   - dakd-grl:kd_weight=0.2|1
-  # Attempts at the paper's gain: a teacher that saw more, and one that starts from pretrained layers.
-  - all-source-rows=dakd:kd_weight=0.2,max_source_rows=73000
-  - pretrained-teacher=dakd:kd_weight=0.2,source_model=transformer-2,source_epochs=1

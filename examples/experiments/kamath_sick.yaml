@@ -20,7 +20,7 @@ methods:
   - grl-shared:domain_weight=0.05|0.5
   - grl:domain_weight=0.05|0.5
   - dakd-grl:domain_weight=0.05|0.5,kd_weight=0.2
-  # Attempts at the paper's gain: a weaker base model, a constant λ, and another backbone.
+  # Other conditions: a weaker base model, a constant λ, and another backbone.
   - base-1-epoch=base:num_train_epochs=1,learning_rate=4e-3
   - grl-1-epoch=grl:num_train_epochs=1,domain_weight=0.5,learning_rate=4e-3
   - grl-1-epoch-constant=grl:num_train_epochs=1,domain_weight=0.5,learning_rate=4e-3,domain_schedule=constant

@@ -29,7 +29,7 @@ from .timing import time_teacher
 from .workspace import Workspace
 
 logger = logging.getLogger(__name__)
-# The most that keep a query of indexed texts under a millisecond.
+# The most that keep a query of indexed texts at about a millisecond or two.
 FAST_LAYERS = 3
 
 
