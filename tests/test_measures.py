@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import f1_score, roc_auc_score
 
-from hf_dakd.evaluation.measures import classification_measures
+from hf_dakd import DAKDError
+from hf_dakd.evaluation.measures import classification_measures, regression_measures
 
 
 @given(st.integers(0, 10_000), st.integers(2, 30))
@@ -26,3 +27,10 @@ def test_several_classes(seed, rows):
     areas = [roc_auc_score(truth == label, scores[:, label]) for label in set(truth)]
     assert measures["auc"] == pytest.approx(np.mean(areas))
     assert measures["f1"] == pytest.approx(f1_score(truth, scores.argmax(1), average="macro"))
+
+
+@pytest.mark.parametrize("measures", [classification_measures, regression_measures])
+@pytest.mark.parametrize("broken", [np.nan, np.inf])
+def test_scores_that_are_not_finite_are_refused(measures, broken):
+    with pytest.raises(DAKDError, match="1 of the scores to measure are not finite"):
+        measures(np.array([0.2, broken, 0.9]), np.array([0, 0, 1]))

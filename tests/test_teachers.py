@@ -64,11 +64,23 @@ def test_useless_teachers_get_no_weight_and_change_nothing(task):
     alone = panel(task, [rule("good")])
     crowd = panel(task, [rule("good"), rule("random", 0), rule("always wrong", -1)])
     assert [standing.expertise for standing in crowd.standings] == [1, 0, 0]
-    assert [round(standing.metrics["accuracy"]) for standing in crowd.standings[::2]] == [1, 0]
+    assert [round(standing.metrics["auc"]) for standing in crowd.standings[::2]] == [1, 0]
     taught = crowd.teach(task[0])
     assert taught["logits/good"][:] == alone.teach(task[0])["logits/good"][:]
     assert max(taught["kd_weight/random"]) == max(taught["hint_weight/always wrong"]) == 0
     assert max(panel(task, [rule("random", 0)]).teach(task[0])["kd_weight/random"]) == 0
+
+
+def test_a_teachers_standing_ignores_an_offset_that_calibration_removes(task):
+    class Eager(RuleTeacher):
+        def score(self, texts, hints):
+            said = super().score(texts, hints)
+            return Scores(said.logits + 5, said.hints)
+
+    teachers = [rule("fair"), Eager("keen", "keen", None, Compute())]
+    fair, keen = (standing.metrics["accuracy"] for standing in panel(task, teachers).standings)
+    assert fair == keen > 0.9
+    assert panel(task, teachers, expertise="published").standings[1].metrics["accuracy"] == 0.5
 
 
 def test_the_pool_beats_each_teacher_and_its_weights_sum_to_one(task):

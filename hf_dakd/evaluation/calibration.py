@@ -10,6 +10,8 @@ from ..data.labels import LabelSpace
 
 # Pulls standardised weights towards zero, which shares the weight among teachers that few rows cannot tell apart.
 RIDGE = 0.25
+# A model that validation cannot tell from chance still keeps its ranking.
+LEAST_SCALE = 0.01
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..data.labels import LabelSpace
+from ..errors import DAKDError
 
 
 def measure(scores: np.ndarray, truth: np.ndarray, labels: LabelSpace, threshold: float = 0.5) -> dict[str, float]:
@@ -15,6 +16,7 @@ def measure(scores: np.ndarray, truth: np.ndarray, labels: LabelSpace, threshold
 
 def classification_measures(probabilities: np.ndarray, truth: np.ndarray, threshold: float = 0.5) -> dict[str, float]:
     """`probabilities` is (rows,) for the positive class of two, or (rows, classes)."""
+    _require_finite(probabilities)
     truth, binary = truth.astype(int), probabilities.ndim == 1
     if binary:
         predicted = probabilities >= threshold
@@ -30,6 +32,11 @@ def classification_measures(probabilities: np.ndarray, truth: np.ndarray, thresh
         "f1": float(np.mean([_f1(predicted == label, truth == label) for label in scored])),
         "ece": calibration_error(confidence, came_true),
     }
+
+
+def _require_finite(scores: np.ndarray) -> None:
+    if count := int((~np.isfinite(scores)).sum()):
+        raise DAKDError(f"{count:,} of the scores to measure are not finite")
 
 
 def _auc(scores: np.ndarray, positive: np.ndarray) -> float:
@@ -50,6 +57,7 @@ def calibration_error(confidence: np.ndarray, came_true: np.ndarray, bins: int =
 
 
 def regression_measures(values: np.ndarray, truth: np.ndarray) -> dict[str, float]:
+    _require_finite(values)
     pearson = np.corrcoef(values, truth)[0, 1] if np.ptp(values) and np.ptp(truth) else 0.0
     return {"pearson": float(pearson), "rmse": float(np.sqrt(np.mean((values - truth) ** 2)))}
 

@@ -12,8 +12,6 @@ from ..data.tables import read_table
 from ..errors import DAKDError
 from ..evaluation.measures import measure
 from ..hub import FAQ_FILE, local_folder
-from ..inference.faq import FAQ
-from ..inference.faq_measures import measure_faq
 from ..inference.matcher import warn_cut
 from .scoring import load_scorer
 
@@ -21,6 +19,9 @@ from .scoring import load_scorer
 def evaluate(model: str, test_file: str, options: FileOptions, faq_file: str | None = None) -> dict[str, Any]:
     """A file of queries and entry ids measures the model's FAQ; labelled pairs or texts measure its scores."""
     if faq_file or ((local_folder(model) / FAQ_FILE).exists() and not _is_labelled(test_file, options)):
+        from ..inference.faq import FAQ
+        from ..inference.faq_measures import measure_faq
+
         faq = FAQ.from_pretrained(model, faq_file=faq_file, options=options)
         return measure_faq(faq, *load_queries(test_file, [entry.id for entry in faq.entries], options))
     scorer = load_scorer(model)

@@ -11,7 +11,7 @@ from datasets import Dataset
 from ..data.labels import LabelSpace
 from ..data.rows import labelled_only, labels_of, sides
 from ..errors import explained
-from ..evaluation.calibration import best_threshold, calibrate
+from ..evaluation.calibration import LEAST_SCALE, best_threshold, calibrate
 from ..evaluation.measures import measure
 from ..evaluation.plots import save_expertise_chart
 from ..evaluation.report import Report
@@ -26,8 +26,6 @@ from .int8_grid import round_to_grids
 from .stripping import strip
 
 EXPORT_CHECK_ROWS = 200
-# A model that validation cannot tell from chance still keeps its ranking.
-LEAST_SCALE = 0.01
 
 
 def _output_layers(model: Any) -> list[torch.nn.Linear]:

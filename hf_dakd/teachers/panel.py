@@ -11,6 +11,7 @@ from ..data.labels import LabelSpace
 from ..data.rows import labelled_only, labels_of, sides
 from ..data.teacher_columns import Guidance, with_guidance
 from ..errors import DAKDError
+from ..evaluation.calibration import LEAST_SCALE, calibrate
 from ..evaluation.measures import measure
 from ..evaluation.metrics import quick_metrics
 from ..evaluation.report import Standing
@@ -68,10 +69,15 @@ class Panel:
         elif not self.calibrated:
             self.expertise = published_expertise(logits, truth, labels).mean(0)
         self.standings = [
-            Standing(name, measure(to_scores(logits[:, m], labels), truth, labels), float(self.expertise[m]))
+            Standing(name, self._measure(logits[:, [m]], truth), float(self.expertise[m]))
             for m, name in enumerate(self.names)
         ]
         self.pooled_metrics = quick_metrics(self.verdict(logits[:, self.heard]), truth, labels) if self.verdict else {}
+
+    def _measure(self, logits: np.ndarray, truth: np.ndarray) -> dict[str, float]:
+        """One teacher as students hear it. They are measured once calibrated, so the report's rows compare."""
+        heard = calibrate(logits, truth, self.labels, LEAST_SCALE)(logits) if self.calibrated else logits[:, 0]
+        return measure(to_scores(heard, self.labels), truth, self.labels)
 
     @property
     def costs_a_pass_per_pair(self) -> bool:
