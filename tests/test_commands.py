@@ -248,13 +248,25 @@ def test_the_tolerance_shrinks_with_few_rows_and_with_few_errors():
     )
 
 
-@pytest.mark.parametrize(("rows", "expected"), [(900, ["conv", "transformer-1"]), (120, [])])
+@pytest.mark.parametrize(("rows", "expected"), [(900, ["conv", "slim-1", "transformer-1"]), (120, [])])
 def test_fast_students_are_tried_where_validation_can_tell(flags, tmp_path, monkeypatch, rows, expected):
     monkeypatch.setattr("hf_dakd.recipes.distill.FAST_LAYERS", 1)
     given = flags | {"validation_file": write_pairs(tmp_path / "a.csv", make_pairs(rows, seed=7))}
     report = hf_dakd.distill(**given, output_dir=tmp_path / "out", mined_rows=20, max_steps=1, learning_rate=0.0)
     tried = [standing.name for standing in (*report.candidates, report.student)]
-    assert [name for name in tried if name in ("conv", "transformer-1")] == expected
+    assert [name for name in tried if name in ("conv", "slim-1", "transformer-1")] == expected
+
+
+def test_plenty_of_rows_teach_two_convolutions_unless_a_checkpoint_has_one(flags, tmp_path, monkeypatch):
+    def depth_of(name, **more):
+        hf_dakd.train(**flags, **more, model="conv", output_dir=tmp_path / name, max_steps=4, save_steps=2)
+        return json.loads((tmp_path / name / "config.json").read_bytes())["depth"]
+
+    assert depth_of("few", save_total_limit=2) == 1
+    monkeypatch.setattr("hf_dakd.recipes.fitting.PLENTY_OF_ROWS", 100)
+    assert depth_of("plenty") == 2
+    (checkpoint,) = (tmp_path / "few").rglob("checkpoint-2")
+    assert depth_of("resumed", resume_from_checkpoint=str(checkpoint)) == 1
 
 
 def test_two_processes_distil_one_student(flags, files, tmp_path, capsys):

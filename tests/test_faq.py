@@ -39,6 +39,13 @@ def test_it_answers_and_says_when_no_entry_fits(faq_student):
     assert faq.ask(wording, threshold=0)[0].question == wording
 
 
+def test_a_slim_student_serves_an_faq(files, base_model, tmp_path):
+    given = {"faq_file": files["faq_file"], "unlabeled_file": files["log"], "base_model": base_model}
+    hf_dakd.distill(**given, output_dir=tmp_path, student="slim-1", bf16=False)
+    assert json.loads((tmp_path / "config.json").read_bytes())["encoder_inner_size"] == 16
+    assert best(FAQ.from_pretrained(tmp_path), "refund refund please") == "refund"
+
+
 def test_product_codes_decide_between_like_entries(faq_student):
     faq = FAQ.from_pretrained(faq_student)
     for code in ("XR-200", "XR-020", "XR-002"):

@@ -44,7 +44,7 @@ def torch_logits(folder, *sides):
         return model(**tokenizer(*map(list, sides), padding=True, truncation=True, return_tensors="pt")).logits
 
 
-@pytest.fixture(scope="module", params=SHAPES)
+@pytest.fixture(scope="module", params=[*SHAPES, "slim-2"])
 def untrained(request, base_model, task, tmp_path_factory):
     torch.manual_seed(0)
     folder = tmp_path_factory.mktemp(request.param)

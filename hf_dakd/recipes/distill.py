@@ -137,7 +137,8 @@ class Lessons:
             if slack > 0:
                 yield partial(self.train, "conv")
                 if layer_count(self.workspace.loader.folder(self.task.defaults.base_model)) > FAST_LAYERS:
-                    yield partial(self.train, f"transformer-{FAST_LAYERS}", most_extra=MOST_COSTLY_MINED)
+                    for kind in ("slim", "transformer"):
+                        yield partial(self.train, f"{kind}-{FAST_LAYERS}", most_extra=MOST_COSTLY_MINED)
             if not ready or pooled > ready[0].quality + 0.005:
                 yield partial(self.train, "transformer", most_extra=MOST_COSTLY_MINED)
 

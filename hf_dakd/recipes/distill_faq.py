@@ -39,7 +39,7 @@ def distill_faq(workspace: Workspace, options: DistillOptions) -> Report:
     if workspace.args.method not in METHODS or options.source_file:
         raise DAKDError(f"an FAQ takes no --source_file, and its --method is one of {', '.join(METHODS)}")
     if options.student != "auto" and parse_student(options.student)[0] not in ("conv", "transformer"):
-        raise DAKDError("an FAQ's --student is conv, transformer or transformer-N")
+        raise DAKDError("an FAQ's --student is conv, slim-N, transformer-N or transformer")
     task = FAQTask(options, workspace.args.seed, workspace.cache)
     report = Report(base_model=public_name(task.defaults.base_model), query="one question")
     with workspace.opened(holds_faq=True):

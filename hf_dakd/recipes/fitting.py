@@ -16,7 +16,7 @@ from ..models.configuration_dakd import label_settings
 from ..storage import digest
 from ..teachers.kinds import SavedStudent, Teacher
 from ..teachers.loading import TeacherLoader
-from ..training.students import SHAPES, new_student, parse_student
+from ..training.students import SHAPES, is_slim, is_student_name, new_student, parse_student
 from .task import Task
 from .workspace import Workspace
 
@@ -25,10 +25,6 @@ MOST_KD_WEIGHT = 10
 # Hints give a model's first layers some of what its later ones knew.
 CUT_TRANSFORMER_HINT_WEIGHT = 3.0
 PLENTY_OF_ROWS = 100_000
-
-
-def is_backbone(name: str) -> bool:
-    return name in SHAPES or (name.startswith("transformer-") and name.partition("-")[2].isdecimal())
 
 
 def schedule(backbone: str, rows: int) -> dict[str, Any]:
@@ -74,6 +70,13 @@ def fit_student(
         plan["kd_weight"] = float(np.clip(unlabelled / (len(rows) - unlabelled), 1, MOST_KD_WEIGHT))
     if len(rows) > PLENTY_OF_ROWS:
         settings["dropout"] = 0.0
+        if backbone == "conv":
+            # So many rows can teach a second convolution, but only in more epochs.
+            settings["depth"] = 2
+            plan["num_train_epochs"] *= 2
+    if is_slim(student):
+        # It has more to relearn, and each epoch costs half as much.
+        plan["num_train_epochs"] *= 2
     return workspace.fit(
         name or student,
         partial(new_student, student, rows, task.labels, method, base_model, **settings),
@@ -97,7 +100,7 @@ def fit_supervised(
     lora: bool = False,
 ) -> Teacher:
     """Plain training of a backbone, or of a pretrained model as a cross-encoder."""
-    if is_backbone(model):
+    if is_student_name(model):
         return fit_student(workspace, task, model, task.train, "base", name, changes, as_student, pushes)
     plan = schedule("transformer", len(task.train)) | {"method": "base", "learning_rate": 5e-4 if lora else 5e-5}
     return workspace.fit(

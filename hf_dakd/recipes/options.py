@@ -58,7 +58,7 @@ class DistillOptions(RunOptions):
     target_teacher: str = flag(
         "auto", "A backbone or pretrained model to fine-tune on the target as a teacher, or none."
     )
-    student: str = flag("auto", "conv, transformer, transformer-N, dam, bimpm or textcnn; auto tries the fast ones.")
+    student: str = flag("auto", "conv, slim-N, transformer[-N], dam, bimpm or textcnn; auto tries the fast ones.")
     expertise: str = flag("calibrated", "How teachers are weighed: calibrated, or published for Chen's formulas.")
     mined_rows: int | None = flag(None, "How many new rows to make for the teachers to label. By default, chosen.")
 

@@ -158,16 +158,35 @@ class Workspace:
             args = DAKDTrainingArguments(output_dir=str(run), **defaults | flags)
         set_seed(args.seed)
         model, tokenizer = build()
+        if args.resume_from_checkpoint not in (None, True, False, "true", "True"):
+            model = self._adopt(Path(args.resume_from_checkpoint), run, model)
         trainer = DAKDTrainer(model, args, train_dataset=rows, eval_dataset=validation, processing_class=tokenizer)
         trainer.remove_callback(PrinterCallback)
         trainer.remove_callback(ProgressCallback)
         trainer.add_callback(_QuietProgress() if _shows_bars(flags) else _EpochLines())
-        given = args.resume_from_checkpoint
-        if given not in (None, True, False, "true", "True") and self.state.is_main_process:
-            _adopt(Path(given), run, model.config)
         self.state.wait_for_everyone()
         trainer.train(resume_from_checkpoint=_last_whole_checkpoint(run))
         return trainer
+
+    def _adopt(self, checkpoint: Path, run: Path, model: Any) -> Any:
+        """Copy a named checkpoint into the run of the student that it belongs to, where it can also count as the best.
+
+        Returns the model to train, with the checkpoint's own number of convolutions.
+        """
+        with explained(f"{checkpoint} is not a checkpoint"):
+            step = json.loads((checkpoint / STATE_FILE).read_bytes())["global_step"]
+            config = checkpoint / "config.json"
+            saved = json.loads(config.read_bytes()) if config.exists() else {}
+        kind = ("backbone", "encoder_layers", "encoder_inner_size", "shared", "private")
+        if any(saved.get(key) != getattr(model.config, key, None) for key in kind):
+            logger.info(f"{checkpoint} is of another kind of model, so it is not used for this one")
+            return model
+        if self.state.is_main_process and not (run / f"checkpoint-{step}").exists():
+            with staged(run / f"checkpoint-{step}") as copy:
+                shutil.copytree(checkpoint, copy, copy_function=shutil.copyfile)
+        if saved.get("backbone") == "conv" and saved["depth"] != model.config.depth:
+            return type(model).from_pretrained(checkpoint)
+        return model
 
     def push(self, student: Teacher | None, checkpoints_pushed: bool = False) -> None:
         """Upload the finished model, and those of its checkpoints that `hub_strategy` asks for."""
@@ -211,18 +230,3 @@ def _last_whole_checkpoint(run: Path) -> str | None:
         logger.info(f"Continuing from {whole[-1].name}")
         return str(whole[-1])
     return None
-
-
-def _adopt(checkpoint: Path, run: Path, config: Any) -> None:
-    """Copy a named checkpoint into the run of the student that it belongs to, where it can also count as the best."""
-    with explained(f"{checkpoint} is not a checkpoint"):
-        step = json.loads((checkpoint / STATE_FILE).read_bytes())["global_step"]
-        saved = json.loads((checkpoint / "config.json").read_bytes()) if (checkpoint / "config.json").exists() else {}
-    fits = all(
-        saved.get(key) == getattr(config, key, None) for key in ("backbone", "encoder_layers", "shared", "private")
-    )
-    if not fits:
-        logger.info(f"{checkpoint} is of another kind of model, so it is not used for this one")
-    elif not (run / f"checkpoint-{step}").exists():
-        with staged(run / f"checkpoint-{step}") as copy:
-            shutil.copytree(checkpoint, copy, copy_function=shutil.copyfile)

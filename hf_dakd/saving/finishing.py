@@ -25,7 +25,7 @@ from .export import export
 from .int8_grid import round_to_grids
 from .stripping import strip
 
-EXPORT_CHECK_ROWS = 200
+EXPORT_CHECK_ROWS = 1_000
 
 
 def _output_layers(model: Any) -> list[torch.nn.Linear]:

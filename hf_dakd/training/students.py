@@ -1,5 +1,6 @@
 """Start a student from a pretrained model."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,13 +12,14 @@ from tokenizers.processors import TemplateProcessing
 from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedTokenizerFast
 
 from ..data.labels import LabelSpace
-from ..data.rows import is_pairs
+from ..data.rows import is_pairs, sides
 from ..data.teacher_columns import hint_sizes
 from ..errors import DAKDError, explained
 from ..methods import method_named
 from ..models import DAKDConfig, DAKDForSequenceClassification, DAMConfig, DAMForSequenceClassification
 from ..teachers.defaults import ENGLISH
 from ..teachers.loading import TeacherLoader
+from .pruning import prune
 
 Student = DAKDForSequenceClassification
 
@@ -40,14 +42,26 @@ SHAPES = {
     "bimpm": Shape(100, 2e-3, 6),
     "textcnn": Shape(100, 1e-3, 6),
 }
+CUT_TRANSFORMER = re.compile(r"(transformer|slim)-(?P<layers>0*[1-9][0-9]*)")
+# The share of its feed-forward neurons that a slim student keeps.
+SLIM_SHARE = 0.25
 
 
 def parse_student(name: str) -> tuple[str, int | None]:
-    """`transformer-2` is the transformer backbone on two pretrained layers; `transformer` takes them all."""
-    backbone, _, layers = name.partition("-")
-    if backbone not in SHAPES or (layers and not (backbone == "transformer" and layers.isdecimal() and int(layers))):
-        raise DAKDError(f"unknown student {name!r}; choose from {', '.join(SHAPES)} or transformer-N")
-    return backbone, int(layers) if layers else None
+    """The backbone, and the N of `transformer-N` or `slim-N`: pretrained layers, of which `transformer` takes all."""
+    if cut := CUT_TRANSFORMER.fullmatch(name):
+        return "transformer", int(cut["layers"])
+    if name not in SHAPES:
+        raise DAKDError(f"unknown student {name!r}; choose from {', '.join(SHAPES)}, transformer-N or slim-N")
+    return name, None
+
+
+def is_student_name(name: str) -> bool:
+    return name in SHAPES or bool(CUT_TRANSFORMER.fullmatch(name))
+
+
+def is_slim(name: str) -> bool:
+    return name.startswith("slim-")
 
 
 def layer_count(base_folder: Path) -> int:
@@ -103,7 +117,11 @@ def new_student(
             # A binary student starts out as the embedder that it is cut from.
             model.cosine.weight.fill_(8.0 * labels.binary)
             model.cosine.bias.fill_(-5.0 * labels.binary)
-    return model, _tokenizer(base_tokenizer, model.config)
+    tokenizer = _tokenizer(base_tokenizer, model.config)
+    if is_slim(name):
+        texts = [text for side in sides(rows) for text in side]
+        prune(model, tokenizer, texts, round(SLIM_SHARE * model.config.encoder_inner_size))
+    return model, tokenizer
 
 
 def _encoder_settings(base: Any, layers: int | None, text_length: int, name: str) -> dict[str, int]:
