@@ -227,6 +227,16 @@ def test_an_adapter_on_a_base_without_a_pooler_reloads_the_same(base_model, file
     np.testing.assert_array_equal(first, second)
 
 
+def test_scores_do_not_depend_on_which_jobs_ran_earlier(base_model, monkeypatch):
+    teacher, cache = TeacherLoader().load(base_model), ScoreCache(None)
+    encode = teacher.model.encode
+    monkeypatch.setattr(teacher.model, "encode", lambda texts, **options: encode(texts, **options) + len(texts) / 100)
+    alone = cache.scores(teacher, TEXTS).logits
+    teacher.forget()
+    cache.embeddings(teacher, TEXTS[0])
+    np.testing.assert_array_equal(cache.scores(teacher, TEXTS).logits, alone)
+
+
 def test_calibration_recovers_a_known_distortion():
     generator = np.random.default_rng(0)
     true = generator.normal(0, 2, 20_000)

@@ -39,6 +39,8 @@ class ScoreCache:
                 stored = [archive[name] for name in archive.files]
         if all(gather_object([stored is not None])) and stored is not None:
             return stored
+        # Rounding depends on batch mates, so what earlier jobs left behind would set a resumed run apart.
+        teacher.forget()
         arrays = _sharded(compute, texts)
         if file and PartialState().is_main_process:
             with staged(file) as scratch:

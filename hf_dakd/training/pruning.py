@@ -44,7 +44,8 @@ def _narrow(expand: nn.Linear, contract: nn.Linear, activations: Tensor, neurons
 
 def _most_useful(moments: Tensor, wanted: Tensor, count: int) -> list[int]:
     """Forward selection: each neuron explains the most of the output that the earlier ones left unexplained."""
-    moments, wanted, kept = moments.clone(), wanted.clone(), []
+    moments, wanted = moments.clone(), wanted.clone()
+    kept: list[int] = []
     for _ in range(count):
         gains = wanted.square().sum(1) / moments.diagonal()
         gains[kept] = -1
