@@ -14,8 +14,10 @@ def draw(panels, file):
             mean, colour = sum(accuracies) / len(accuracies), OURS if ours else PEER
             axes.plot([milliseconds] * 2, [min(accuracies), max(accuracies)], color=colour, linewidth=1)
             axes.plot(milliseconds, mean, "o", color=colour)
-            height = -13 if ours and place % 2 else 6
-            axes.annotate(title, (milliseconds, mean), (5, height), textcoords="offset points", color=colour, size=9)
+            above = ours and not place
+            style = {"ha": "center" if above else "left", "color": colour, "size": 9}
+            spot, offset = (max(accuracies), (0, 6)) if above else (mean, (6, -3 if ours else -10))
+            axes.annotate(title, (milliseconds, spot), offset, textcoords="offset points", **style)
         axes.set(xscale="log", title=name, xlabel="ms for one query against 30 texts, one core", ylabel="Test accuracy")
         axes.xaxis.set_major_formatter(FormatStrFormatter("%g"))
         axes.margins(x=0.18, y=0.15)
